@@ -1,0 +1,1 @@
+"""Control a plant that nobody has modelled, from its samples alone."""
