@@ -1,0 +1,1 @@
+"""The saved format and log reading. Knows no model class."""
