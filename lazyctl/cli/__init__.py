@@ -1,0 +1,29 @@
+"""The `lazyctl` command. Each subcommand is one function in a module of its own."""
+
+from collections.abc import Callable
+from functools import wraps
+
+import typer
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def main() -> None:
+    """Control a plant that nobody has modelled, from its samples alone."""
+
+
+def register(command: Callable[..., None]) -> None:
+    """Add a subcommand. A user's mistake ends it with one line and status 1, not a traceback."""
+
+    @wraps(command)
+    def guarded(**arguments: object) -> None:
+        try:
+            command(**arguments)
+        except BrokenPipeError:
+            raise  # typer ends quietly when a reader such as `head` has had enough
+        except (ValueError, OSError) as mistake:
+            typer.echo(f"Error: {' '.join(str(mistake).splitlines())}", err=True)
+            raise typer.Exit(1) from None
+
+    app.command()(guarded)

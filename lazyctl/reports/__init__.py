@@ -1,0 +1,1 @@
+"""Plots and reports. Importing a module of this folder may load matplotlib."""
