@@ -1,0 +1,134 @@
+"""The PID that a learning controller is compared with, and can fall back to."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lazyctl.experiments.arguments import Array, input_limits, per_channel
+
+
+class PID:
+    """One velocity-form PID per output, with the derivative on the measurement.
+
+    With e = setpoint − y, each step moves the input that last acted by
+
+        mixing @ (kp (e[t] − e[t−1]) + ki dt e[t] − kd / dt (y[t] − 2 y[t−1] + y[t−2]))
+
+    within its limits. There is no stored integral, so it cannot wind up, and it takes over from
+    any `applied` input without a bump. A loop whose reading is not finite holds its input.
+
+    Parameters
+    ----------
+    kp, ki, kd : one number or one per output; negative if more input gives less output.
+    u_min, u_max, du_max : bounds and largest move per step, one number or one per input.
+    dt : the sample time, in the time unit of `ki` and `kd`. The default makes them per step.
+    mixing : (inputs, outputs) decoupler. By default input i serves output i.
+    """
+
+    def __init__(
+        self,
+        *,
+        kp: ArrayLike,
+        ki: ArrayLike = 0.0,
+        kd: ArrayLike = 0.0,
+        u_min: ArrayLike,
+        u_max: ArrayLike,
+        du_max: ArrayLike | None = None,
+        dt: float = 1.0,
+        mixing: ArrayLike | None = None,
+    ) -> None:
+        if mixing is None:
+            mixing = np.eye(max(np.asarray(v).size for v in (kp, ki, kd, u_min, u_max, du_max)))
+        self.mixing = np.array(mixing, dtype=float)
+        if self.mixing.ndim != 2:
+            raise ValueError(f"mixing must have shape (inputs, outputs); got {self.mixing.shape}")
+        if not 0 < dt < np.inf:
+            raise ValueError(f"dt must be a positive sample time; got {dt}")
+        inputs, outputs = self.mixing.shape
+        self.kp = per_channel("kp", kp, outputs)
+        self.ki = per_channel("ki", ki, outputs)
+        self.kd = per_channel("kd", kd, outputs)
+        if not all(np.isfinite(gain).all() for gain in (self.kp, self.ki, self.kd, self.mixing)):
+            raise ValueError("kp, ki, kd and mixing must be finite")
+        self.u_min, self.u_max, self.du_max = input_limits(u_min, u_max, du_max, inputs)
+        self.dt = float(dt)
+        self.reset()
+
+    def __repr__(self) -> str:
+        gains = {"kp": self.kp, "ki": self.ki, "kd": self.kd}
+        shown = (f"{name}={[float(f'{g:.4g}') for g in gain]}" for name, gain in gains.items())
+        return f"PID({', '.join(shown)}, dt={self.dt:g})"
+
+    def reset(self, u: ArrayLike | None = None, *, y: ArrayLike | None = None) -> None:
+        """Forget the past, and start from the current input `u`.
+
+        The first step then moves by integral action alone. If `y` is given, the loop is taken to
+        have rested on a set-point of `y`, and answers a new one in full.
+        """
+        inputs, outputs = self.mixing.shape
+        self._u = None if u is None else per_channel("u", u, inputs)
+        self._last_y = np.full(outputs, np.nan) if y is None else per_channel("y", y, outputs)
+        self._earlier_y = self._last_y
+        self._last_error = 0 * self._last_y
+
+    def step(
+        self,
+        y: ArrayLike,
+        setpoint: ArrayLike,
+        applied: ArrayLike | None = None,
+        disturbance: ArrayLike | None = None,
+    ) -> Array:
+        """Return `u[t]`, (inputs,), for the measurement `y[t]`.
+
+        `applied` is the input that acted since the last call, if not the one returned. Of a
+        (steps, outputs) preview only the first row counts, and `disturbance` is ignored.
+        """
+        outputs = len(self.kp)
+        y = _reading("y", y, outputs)
+        setpoint = np.asarray(setpoint, dtype=float)
+        setpoint = _reading("setpoint", setpoint[0] if setpoint.ndim == 2 else setpoint, outputs, 1)
+        u = self._current_input(applied)
+        with np.errstate(invalid="ignore", over="ignore"):
+            move = self.mixing @ self._loop_moves(y, setpoint - y)
+            move = np.minimum(np.maximum(move, -self.du_max), self.du_max)
+            wanted = u + move
+        wanted = np.where(np.isfinite(wanted), wanted, u)
+        self._u = np.minimum(np.maximum(wanted, self.u_min), self.u_max)
+        return self._u.copy()
+
+    def _loop_moves(self, y: Array, error: Array) -> Array:
+        # After a reset or a bad reading there is no past to take differences from.
+        known = np.isfinite(self._last_error)
+        if not known.all():
+            self._last_error = np.where(known, self._last_error, error)
+            self._last_y = np.where(known, self._last_y, y)
+            self._earlier_y = np.where(known, self._earlier_y, y)
+        moves = (
+            self.kp * (error - self._last_error)
+            + self.ki * self.dt * error
+            - self.kd / self.dt * (y - 2 * self._last_y + self._earlier_y)
+        )
+        self._last_error, self._last_y, self._earlier_y = error, y, self._last_y
+        return np.where(np.isfinite(moves), moves, 0.0)
+
+    def _current_input(self, applied: ArrayLike | None) -> Array:
+        inputs = len(self.mixing)
+        if applied is None and self._u is not None:
+            return self._u
+        u = np.full(inputs, np.nan) if applied is None else _reading("applied", applied, inputs)
+        if np.isfinite(u).all():
+            return u
+        if self._u is None and np.isfinite(self.du_max).any():
+            raise ValueError("du_max needs the current input: call reset(u=...) or pass applied=")
+        last = np.clip(0.0, self.u_min, self.u_max) if self._u is None else self._u
+        return np.where(np.isfinite(u), u, last)
+
+
+def _reading(name: str, value: ArrayLike, channels: int, or_size: int | None = None) -> Array:
+    """A new flat array, which may hold NaN: a bad reading is no mistake in set-up."""
+    array = np.array(value, dtype=float).ravel()
+    if array.size not in (channels, or_size):
+        raise ValueError(
+            f"{name} must hold {channels} value(s), one per channel of the PID's gains and limits; "
+            f"got {array.size}"
+        )
+    return array

@@ -1,0 +1,116 @@
+"""Whatever can stand as a plant, as a gymnasium environment of one form."""
+
+import importlib
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lazyctl.experiments.arguments import Array
+
+if TYPE_CHECKING:
+    import gymnasium
+
+NAMESPACE = "lazyctl"
+
+
+def make_plant(plant: Any, **options: Any) -> "gymnasium.Env":
+    """Make an environment for `record`, `run_loop` and `tune_pid`.
+
+    `plant` is one of these:
+
+    - A built-in plant's name, such as "ph" or "four_tanks". The options are `noise`, `wear`,
+      `load`, `measure_load`, `regulate`, `stiction`, `rate`, `drift`, `hold` and `steps`.
+    - The gymnasium id of an environment that observes a dictionary with "y" and "setpoint".
+    - A python-control system. The options are `dt`, `x0`, `u0`, `u_min`, `u_max`, `delay`,
+      `noise`, `disturbance` and `measure_load`.
+    """
+    import gymnasium
+
+    if isinstance(plant, gymnasium.Env):
+        if options:
+            raise ValueError(f"{', '.join(options)} cannot be set on a finished environment")
+        return _checked(plant)
+    if isinstance(plant, str):
+        try:
+            return _checked(gymnasium.make(_gymnasium_id(plant), **options))
+        except (gymnasium.error.Error, ModuleNotFoundError) as error:
+            names = ", ".join(built_in_plants())
+            raise ValueError(f"no plant {plant!r}: {error} The built-in ones: {names}") from error
+    from lazyctl.experiments.systems import SystemEnv
+
+    return SystemEnv(plant, **options)
+
+
+def built_in_plants() -> dict[str, str]:
+    """The gymnasium id of each short name."""
+    import gymnasium
+
+    importlib.import_module("lazyctl_envs")  # registers them, as an id "module:name" would
+    return {
+        re.sub("(?<=[a-z])(?=[A-Z])", "_", spec.name).lower(): spec.id
+        for spec in gymnasium.registry.values()
+        if spec.namespace == NAMESPACE
+    }
+
+
+def _gymnasium_id(name: str) -> str:
+    ids = {short.replace("_", ""): full for short, full in built_in_plants().items()}
+    return ids.get(re.sub("[-_ ]", "", name).lower(), name)
+
+
+def _checked(env: "gymnasium.Env") -> "gymnasium.Env":
+    from gymnasium.spaces import Box, Dict
+
+    observed, action = env.observation_space, env.action_space
+    if not (isinstance(observed, Dict) and "y" in observed.spaces and isinstance(action, Box)):
+        raise ValueError(
+            'a plant must take a Box action and observe a Dict with the outputs under "y" '
+            f'(and targets under "setpoint"); {env} observes {type(observed).__name__}. '
+            "gymnasium.wrappers.TransformObservation can convert it"
+        )
+    return env
+
+
+@dataclass(frozen=True)
+class Description:
+    """What an environment's spaces and metadata say of it. None is unknown, or unlimited."""
+
+    dt: float
+    inputs: list[str]
+    outputs: list[str]
+    disturbances: list[str]
+    units: dict[str, str]
+    u_min: Array
+    u_max: Array
+    du_max: Array | None
+    y_scale: Array | None
+    hold: int | None  # steps per set-point
+    steps: int | None  # steps per episode
+
+
+def describe(env: Any) -> Description:
+    metadata, observed = env.metadata, env.observation_space.spaces
+
+    def names(key: str, letter: str, space: Any) -> list[str]:
+        size = 0 if space is None else int(np.prod(space.shape))
+        return list(metadata.get(key, (f"{letter}[{i}]" for i in range(size))))
+
+    def array(key: str) -> Array | None:
+        return None if metadata.get(key) is None else np.array(metadata[key], dtype=float)
+
+    episode = [metadata.get("steps"), env.spec and env.spec.max_episode_steps]
+    return Description(
+        dt=metadata.get("dt", 1.0),
+        inputs=names("inputs", "u", env.action_space),
+        outputs=names("outputs", "y", observed["y"]),
+        disturbances=names("disturbances", "d", observed.get("disturbance")),
+        units=metadata.get("units", {}),
+        u_min=env.action_space.low.astype(float).ravel(),
+        u_max=env.action_space.high.astype(float).ravel(),
+        du_max=array("du_max"),
+        y_scale=array("y_scale"),
+        hold=metadata.get("hold"),
+        steps=min(filter(None, episode), default=None),
+    )

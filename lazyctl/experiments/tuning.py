@@ -1,0 +1,115 @@
+"""Tune a PID by optimising its closed-loop cost on a simulated plant."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lazyctl.experiments.arguments import Array
+from lazyctl.experiments.pid import PID
+from lazyctl.experiments.plants import describe, make_plant
+from lazyctl.experiments.results import Run
+from lazyctl.experiments.runner import PlantStopped, Rig, run_loop
+
+# Gains are searched as powers of ten, per step, in input spans per `y_scale`.
+LOG_GAIN_RANGE = (-3.5, 2.0)
+NUDGE = 0.05  # of the input span
+DIVERGED = 1e9
+Cost = Callable[[Array], float]
+
+
+def tune_pid(
+    plant: Any,
+    *,
+    setpoint: ArrayLike | None = None,
+    steps: int | None = None,
+    seeds: Sequence[int] = (0,),
+    thorough: bool = False,
+) -> PID:
+    """Find the PID with the lowest mean `scores.cost` over the runs that `run_loop` would make.
+
+    It is tuned with hindsight on the plant itself, so it is a hard baseline. A plant with several
+    loops is tried with and without a static decoupler. The default search, a coarse grid and then
+    Nelder-Mead, takes about 100 runs per loop and seed; `thorough` uses differential evolution,
+    with about 1,000.
+    """
+    env = make_plant(plant)
+    about = describe(env)
+    u_span = about.u_max - about.u_min
+    if not np.isfinite(u_span).all():
+        raise ValueError("tuning needs the input range: pass make_plant(system, u_min=, u_max=)")
+    if not len(seeds):
+        raise ValueError("seeds must hold at least one seed")
+    limits: dict[str, Any] = {"u_min": about.u_min, "u_max": about.u_max, "du_max": about.du_max}
+    loop = partial(run_loop, env, setpoint=setpoint, steps=steps)
+    idle = PID(kp=0, mixing=np.zeros((len(about.inputs), len(about.outputs))), **limits)
+    trial = loop(idle, seed=seeds[0])
+
+    def build(log_gains: Array, size: Array, mixing: Array) -> PID:
+        kp, ki, kd = 10 ** log_gains.reshape(3, -1) * size / trial.y_scale
+        return PID(kp=kp, ki=ki / about.dt, kd=kd * about.dt, dt=about.dt, mixing=mixing, **limits)
+
+    def cost(log_gains: Array, size: Array, mixing: Array) -> float:
+        pid = build(log_gains, size, mixing)
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):
+                mean = np.mean([loop(pid, seed=seed).scores.cost for seed in seeds])
+        except PlantStopped:
+            return DIVERGED
+        return float(mean) if mean < DIVERGED else DIVERGED
+
+    search, found = _evolve if thorough else _descend, []
+    for size, mixing in _pairings(_step_gains(env, trial, seeds[0]), u_span):
+        best = search(partial(cost, size=size, mixing=mixing), len(about.outputs))
+        found.append((best.fun, build(best.x, size, mixing)))
+    return min(found, key=lambda pair: pair[0])[1]
+
+
+def _step_gains(env: Any, idle: Run, seed: int) -> Array:
+    """The mean answer to a small step, (outputs, inputs), in `y_scale` per input span."""
+    about, rest, columns = idle.plant, idle.u[0], []
+    direction = np.where(rest + NUDGE * idle.u_scale <= about.u_max, 1.0, -1.0)
+    for sign, nudge in zip(direction, np.diag(NUDGE * direction * idle.u_scale), strict=True):
+        rig, change = Rig(env, seed), np.zeros(len(about.outputs))
+        for unmoved in idle.response:  # the same seed, so loads cancel
+            rig.apply(rest + nudge)
+            change += rig.true_y - unmoved
+        columns.append(sign * change / len(idle.response) / idle.y_scale / NUDGE)
+    return np.column_stack(columns)
+
+
+def _pairings(gain: Array, u_span: Array) -> list[tuple[Array, Array]]:
+    """Ways to connect loops to inputs: the signed size of each loop's gains, and the mixing."""
+    if not gain.any():
+        raise ValueError(f"the plant does not answer a step of {NUDGE:.0%} of its input range")
+    outputs, inputs = gain.shape
+    pairings = [(np.sign(np.diag(gain)) * u_span, np.eye(inputs))] if inputs == outputs else []
+    if gain.size > 1:
+        decoupler = np.linalg.pinv(gain) * np.linalg.norm(gain, 2)
+        pairings.append((np.ones(outputs), u_span[:, None] * decoupler))
+    return pairings
+
+
+def _descend(cost: Cost, loops: int) -> Any:
+    from scipy.optimize import minimize
+
+    grid = [
+        np.clip(np.repeat([kp, kp + ki, kp + kd], loops), *LOG_GAIN_RANGE)
+        for kp, (ki, kd) in product(
+            np.arange(-2, 1.6, 0.5), [(0.5, -2), (-0.3, -2), (-1, -1), (-0.5, 0.3), (-1.2, 0.5)]
+        )
+    ]
+    start = min(grid, key=cost)
+    simplex = start + 0.3 * np.eye(len(start) + 1, len(start), -1)
+    options = {"initial_simplex": simplex, "maxfev": 80 * loops, "xatol": 0.02, "fatol": np.inf}
+    return minimize(cost, start, method="Nelder-Mead", options=options)
+
+
+def _evolve(cost: Cost, loops: int) -> Any:
+    from scipy.optimize import differential_evolution
+
+    box = [LOG_GAIN_RANGE] * (3 * loops)
+    return differential_evolution(cost, box, popsize=8, maxiter=40, rng=0, polish=False)
