@@ -1,13 +1,19 @@
 """Control a plant that nobody has modelled, from its samples alone."""
 
+from lazyctl.dynamics.narx import NARX
 from lazyctl.experiments.excitation import multisine, prbs, random_steps
 from lazyctl.experiments.pid import PID
 from lazyctl.experiments.plants import make_plant
 from lazyctl.experiments.runner import record, run_loop
 from lazyctl.experiments.tuning import tune_pid
+from lazyctl.files.saveable import load
+from lazyctl.local.regressor import LazyRegressor
 
 __all__ = [
+    "NARX",
     "PID",
+    "LazyRegressor",
+    "load",
     "make_plant",
     "multisine",
     "prbs",

@@ -1,0 +1,1 @@
+"""Models of plants and series: lagged regressors over a local learner."""

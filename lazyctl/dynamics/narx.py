@@ -1,0 +1,340 @@
+"""A plant model with no equations."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lazyctl.arguments import as_record, as_sample
+from lazyctl.dynamics.inverse import inverse_learner, inverse_order
+from lazyctl.dynamics.record import Record, read_record
+from lazyctl.dynamics.simulation import simulate
+from lazyctl.dynamics.structure import Structure, expand_lags
+from lazyctl.files.archive import State
+from lazyctl.files.saveable import Saveable, restore_array
+from lazyctl.kernels.memory import store_samples
+from lazyctl.kernels.query import STD, VALUE
+from lazyctl.local.learner import Learner
+from lazyctl.local.rule import Rule
+
+LagSpec = int | Sequence[int] | Sequence[Sequence[int]]
+
+
+class NARX(Saveable):
+    """y[t] = f(y[t-1] … y[t-y_lags], u[t-delay] … u[t-delay-u_lags+1], d likewise), learned lazily.
+
+    Time is the first axis: row t holds y[t], measured at t, and u[t], applied just after.
+
+    Parameters
+    ----------
+    y_lags, u_lags, d_lags : int, list, or nested list
+        A number or a flat list counts the lags per channel; a nested list gives absolute lags.
+        `d` holds measured disturbances, with as many lags as `u` by default.
+    delay, d_delay : int or one per channel
+        The newest lag: 1, the default, is an ordinary sampled plant, and 0 is feedthrough.
+    dt : float, optional
+        The sample time. A pandas index of times supplies it, in seconds.
+    y_names, u_names, d_names : list of str, optional
+        Channel names. pandas objects supply them, and frames are then matched by name.
+    **local
+        The options of `LazyRegressor`. Here the defaults are `kernel="smooth"`, `relevance=True`
+        and `degree=(1, 2)`, or 1 with more than 14 regressors.
+    """
+
+    _inverse: Learner | None
+
+    def __init__(
+        self,
+        *,
+        y_lags: LagSpec = 3,
+        u_lags: LagSpec = 3,
+        delay: int | Sequence[int] | None = None,
+        d_lags: LagSpec | None = None,
+        d_delay: int | Sequence[int] | None = None,
+        dt: float | None = None,
+        y_names: Sequence[str] | None = None,
+        u_names: Sequence[str] | None = None,
+        d_names: Sequence[str] | None = None,
+        **local: Any,
+    ) -> None:
+        if d_lags is None:
+            d_lags = max([1, *map(len, expand_lags(u_lags, delay, None, "u"))])
+        self._specs = {"y": (y_lags, None), "u": (u_lags, delay), "d": (d_lags, d_delay)}
+        for signal, spec in self._specs.items():
+            expand_lags(*spec, None, signal)
+            self._specs[signal] = (_plain(spec[0]), _plain(spec[1]))
+        if dt is not None and not 0 < dt < np.inf:
+            raise ValueError(f"dt must be a positive sample time; got {dt}")
+        if unknown := set(local) - set(Rule().options()):
+            raise TypeError(f"NARX has no option {sorted(unknown)}; see help(lazyctl.NARX)")
+        names = {"y": y_names, "u": u_names, "d": d_names}
+        self._given_names = {s: [n] if isinstance(n, str) else _plain(n) for s, n in names.items()}
+        self._names: dict[str, Any] = dict(self._given_names)
+        self._given_dt = self.dt = dt
+        self._rule = Rule(**local)
+        self._channels: dict[str, int] = {}  # empty until the first sample fixes them
+        self._flat = True  # the log's y was one-dimensional
+
+    @property
+    def y_names(self) -> tuple[str, ...]:
+        return self._names_of("y")
+
+    @property
+    def u_names(self) -> tuple[str, ...]:
+        return self._names_of("u")
+
+    @property
+    def d_names(self) -> tuple[str, ...]:
+        return self._names_of("d")
+
+    @property
+    def lags(self) -> dict[str, tuple[tuple[int, ...], ...]]:
+        """The absolute lags of each channel of "y", "u" and "d"."""
+        if self._channels:
+            return dataclasses.asdict(self._structure)
+        return {s: expand_lags(*self._specs[s], None, s) for s in "yu"} | {"d": ()}
+
+    @property
+    def delay(self) -> int:
+        """The newest lag at which any input reaches the outputs."""
+        return min((lags[0] for lags in self.lags["u"] if lags), default=1)
+
+    @property
+    def n_samples(self) -> int:
+        """The number of samples in the memory."""
+        return self._learner.memory.count if self._channels else 0
+
+    def fit(
+        self, u: ArrayLike, y: ArrayLike, d: ArrayLike | None = None, *, groups: Any = None
+    ) -> Self:
+        """Replace the memory with a log: arrays of shape (samples,) or (samples, channels).
+
+        `groups` labels the rows of separate experiments. Lags never cross a group's edge, a row
+        with NaN, or a skip in a pandas index.
+        """
+        record = read_record(u, y, d, groups, names=self._given_names)
+        if len(record.tape) < max(record.channels.values()):
+            raise ValueError(
+                f"u has shape {np.shape(u)} and y {np.shape(y)}, with more channels than samples; "
+                "expected (samples, channels), time first: transpose them"
+            )
+        structure = self._structure_for(record.channels)
+        x, targets = structure.samples(record.tape, record.starts)
+        if len(x) < 2:
+            raise ValueError(
+                f"too little data: u and y have {len(record.tape)} rows, but lags up to "
+                f"{structure.depth} need {structure.depth + 2} in a row with no gap. "
+                "Log more, or use fewer lags"
+            )
+        self._adopt(structure, Learner.fit(self._rule, x, targets))
+        self._names, self._flat = record.names, np.ndim(y) == 1
+        self.dt = self._given_dt or record.dt
+        self._remember(record.tape, record.starts)
+        return self
+
+    def partial_fit(
+        self, u: ArrayLike, y: ArrayLike, d: ArrayLike | None = None, *, groups: Any = None
+    ) -> Self:
+        """Add rows that follow on from the last ones learned; call `reset` first if they don't."""
+        record = self._read(u, y, d, groups)
+        if not self._channels:
+            self._open(record.channels)
+            self._names, self._flat = record.names, np.ndim(y) == 1
+            self.dt = self.dt or record.dt
+        tape = np.vstack([self._recent, record.tape])
+        starts = np.r_[np.zeros(len(self._recent), bool), record.starts]
+        store_samples(self._learner.memory, *self._structure.samples(tape, starts))
+        self._remember(tape, starts)
+        return self
+
+    def learn(self, u: ArrayLike, y: ArrayLike, d: ArrayLike | None = None) -> None:
+        """Add the next row: y[t], and the u[t] applied just after. NaN marks a gap."""
+        inputs, outputs = self._sample(u, "u")[None], self._sample(y, "y")[None]
+        disturbances = None if d is None else self._sample(d, "d")[None]
+        self.partial_fit(inputs, outputs if np.ndim(y) else outputs[0], disturbances)
+
+    def reset(self) -> None:
+        """Start a new experiment: the next row does not follow the last. The memory stays."""
+        if self._channels:
+            self._recent[:] = np.nan
+
+    def predict(
+        self,
+        u: ArrayLike,
+        y: ArrayLike,
+        d: ArrayLike | None = None,
+        *,
+        groups: Any = None,
+        return_std: bool = False,
+    ) -> Any:
+        """One step ahead: row t predicts y[t] from the measured rows before it.
+
+        The result is shaped as `y`, with NaN where those rows are missing.
+        """
+        learner, record = self._fitted(), self._read(u, y, d, groups)
+        times = self._structure.complete_times(record.tape, record.starts)
+        answers = learner.answers(self._structure.cut(record.tape, times))
+        results = np.full((2, len(record.tape), self._channels["y"]), np.nan)
+        results[0, times], results[1, times] = answers[..., VALUE], answers[..., STD]
+        values, std = results[..., 0] if np.ndim(y) == 1 else results
+        return (values, std) if return_std else values
+
+    def simulate(
+        self,
+        u: ArrayLike,
+        y: ArrayLike,
+        d: ArrayLike | None = None,
+        *,
+        progress: bool | None = None,
+    ) -> np.ndarray:
+        """Run free under the inputs `u`, from the first outputs `y`.
+
+        Returns len(u) rows, the first len(y) as given. A run that diverges stays finite, and a
+        warning names the step. Long runs show `progress` on a terminal.
+        """
+        learner = self._fitted()
+        tape, start = self._tape_from(u, y, d)
+        simulate(learner, self._structure, tape, start, progress)
+        return tape[:, 0 if np.ndim(y) == 1 else slice(self._channels["y"])].copy()
+
+    def inverse(
+        self, target: ArrayLike, u: ArrayLike, y: ArrayLike, d: ArrayLike | None = None
+    ) -> np.ndarray:
+        """The input u[t], of shape (inputs,), that should make y[t + delay] equal `target`.
+
+        `u`, `y` and `d` are a log whose last row is t; the last row of `u` is ignored. Through
+        dead time the outputs are predicted, and the disturbances are held.
+        """
+        learner, structure = self._fitted(), self._structure
+        order, outputs = inverse_order(structure), self._channels["y"]
+        tape = self._read(u, y, d).tape[-structure.depth - 1 :]
+        start = len(tape)
+        tape = np.vstack([tape, np.repeat(tape[-1:], self.delay, axis=0)])
+        tape[start - 1 :, outputs : outputs + self._channels["u"]] = 0  # reach no regressor below
+        wanted = self._sample(target, "target", "y")
+        needed = structure.depth + (self.delay == 0)
+        if start < needed or not np.isfinite([*tape[start - needed :].flat, *wanted]).all():
+            raise ValueError(f"target and the last {needed} rows of u and y must be finite")
+        simulate(learner, structure, tape[:-1], start, progress=False)
+        sample = np.r_[structure.cut(tape, np.array([len(tape) - 1]))[0], wanted]
+        if self._inverse is None or self._inverse.memory.seen != learner.memory.seen:
+            self._inverse = inverse_learner(learner, structure)
+        query = sample[order[: self._inverse.memory.inputs]]
+        return self._inverse.answers(query[None])[0, :, VALUE].copy()
+
+    def __repr__(self) -> str:
+        lags = (f"{s}_lags={_plain(lags)}" for s, lags in self.lags.items() if lags)
+        return f"<NARX {', '.join(lags)}, dt={self.dt}, {self.n_samples} samples>"
+
+    def _names_of(self, signal: str) -> tuple[str, ...]:
+        count = self._channels.get(signal, 0)
+        unnamed = [signal] if count == 1 else [f"{signal}{i + 1}" for i in range(count)]
+        return tuple(self._names[signal] or unnamed)
+
+    def _fitted(self) -> Learner:
+        if not self.n_samples:
+            raise ValueError("this NARX holds no samples: call fit or learn first")
+        return self._learner
+
+    def _read(self, u: Any, y: Any, d: Any, groups: Any = None) -> Record:
+        record = read_record(u, y, d, groups, channels=self._channels, names=self._names)
+        stamped = getattr(getattr(y, "index", None), "inferred_type", "") == "datetime64"
+        seconds = self.dt if stamped and not self._given_dt else None
+        if seconds and record.dt and abs(record.dt / seconds - 1) > 0.1:
+            raise ValueError(
+                f"the log is sampled every {record.dt:g} s and the model every {seconds:g} s: "
+                "resample the log"
+            )
+        return record
+
+    def _sample(self, values: Any, name: str, signal: str | None = None) -> np.ndarray:
+        signal = signal or name
+        return as_sample(
+            values, name, channels=self._channels.get(signal), names=self._names[signal]
+        )
+
+    def _tape_from(self, u: Any, y: Any, d: Any) -> tuple[np.ndarray, int]:
+        """A tape of len(u) rows whose first outputs are `y`, and the first row left to predict."""
+        first = as_record(y, "y", channels=self._channels["y"], names=self._names["y"])
+        start, depth = len(first), self._structure.depth
+        if not depth <= start <= len(u):
+            raise ValueError(
+                f"y has {start} rows; expected the first outputs: at least {depth} rows, "
+                f"and no more than u has ({len(u)})"
+            )
+        tape = self._read(u, np.pad(first, ((0, len(u) - start), (0, 0))), d).tape
+        used = tape[start - depth :, np.unique(self._structure.columns)]
+        if len(gaps := np.argwhere(~np.isfinite(used))):
+            raise ValueError(
+                f"row {start - depth + gaps[0, 0]} of u, y or d is not finite: "
+                "run each stretch between gaps on its own"
+            )
+        return tape, start
+
+    def _structure_for(self, channels: Mapping[str, int]) -> Structure:
+        for signal, names in self._given_names.items():
+            if names and len(names) != channels[signal]:
+                raise ValueError(
+                    f"{signal}_names has {len(names)} names for {channels[signal]} channel(s)"
+                )
+        return Structure(**{s: expand_lags(*self._specs[s], channels[s], s) for s in "yud"})
+
+    def _open(self, channels: Mapping[str, int]) -> None:
+        """Fix the numbers of channels, with an empty memory."""
+        structure = self._structure_for(channels)
+        x, y = np.zeros((0, len(structure.lags))), np.zeros((0, channels["y"]))
+        self._adopt(structure, Learner.fit(self._rule, x, y))
+        self._flat = channels["y"] == 1
+
+    def _adopt(self, structure: Structure, learner: Learner) -> None:
+        self._structure, self._learner = structure, learner
+        self._inverse = None
+        self._channels = {signal: len(getattr(structure, signal)) for signal in "yud"}
+        self._recent = np.full((structure.depth, structure.width), np.nan)
+
+    def _remember(self, tape: np.ndarray, starts: np.ndarray) -> None:
+        """Keep the end of the last stretch, which the next rows will continue."""
+        stretch = tape[np.flatnonzero(starts).max(initial=0) :]
+        kept = min(len(stretch), len(self._recent))
+        self.reset()
+        self._recent[len(self._recent) - kept :] = stretch[len(stretch) - kept :]
+
+    def _state(self) -> State:
+        (y_lags, _), (u_lags, delay), (d_lags, d_delay) = self._specs.values()
+        options: State = {
+            "y_lags": y_lags,
+            "u_lags": u_lags,
+            "d_lags": d_lags,
+            "dt": self._given_dt,
+        }
+        options |= {"delay": delay, "d_delay": d_delay} | self._rule.options()
+        options |= {f"{signal}_names": names for signal, names in self._given_names.items()}
+        state: State = {"options": options, "dt": self.dt, "names": dict(self._names)}
+        if self._channels:
+            state |= {"channels": dict(self._channels), "learner": self._learner.state()}
+            state |= {"recent": self._recent.copy(), "flat": self._flat}
+        return state
+
+    @classmethod
+    def _restore(cls, state: State, **callables: Any) -> Self:
+        model = cls(**state["options"])
+        model.dt, model._names = state["dt"], dict(state["names"])
+        if "learner" in state:
+            structure = model._structure_for(state["channels"])
+            learner = Learner.restore(model._rule, state["learner"])
+            sizes = (learner.memory.inputs, learner.memory.outputs)
+            if sizes != (len(structure.lags), len(structure.y)):
+                raise ValueError("the samples do not match the lags")
+            model._adopt(structure, learner)
+            restore_array(model._recent, state["recent"])
+            model._flat = state["flat"]
+        return model
+
+
+def _plain(value: Any) -> Any:
+    """Nested sequences and numpy numbers as fresh lists and Python numbers."""
+    if np.iterable(value) and not isinstance(value, str):
+        return [_plain(entry) for entry in value]
+    return value.item() if isinstance(value, np.generic) else value

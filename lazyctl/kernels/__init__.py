@@ -1,0 +1,1 @@
+"""Compiled numerics. Kernels take arrays, numbers and structs of them, and never allocate."""

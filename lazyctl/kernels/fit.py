@@ -1,0 +1,165 @@
+"""A local model at a query: search, gather, fit the candidates, and blend them by PRESS."""
+
+import math
+
+import numpy as np
+
+from lazyctl.kernels.algebra import back_substitute, clip, fill
+from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.lanes import WIDTH, load, spread, store, total
+from lazyctl.kernels.memory import Memory
+from lazyctl.kernels.models import Models
+from lazyctl.kernels.search import Neighbours, search
+from lazyctl.kernels.solvers import Problem, fit_recursive, fit_smooth
+from lazyctl.kernels.struct import Struct, Vector
+from lazyctl.kernels.tree import BLOCK, slot_at
+
+_FARTHEST = 1e6  # scaled offsets are cut here, so that their powers stay finite
+
+
+class Fitter(Struct):
+    """A memory, a rule for fitting it, and one thread's scratch space."""
+
+    memory: Memory
+    smooth: bool
+    combine: int  # blend this many best candidates by 1/PRESS; 0 blends all by PRESS⁻³
+    neighbours: Neighbours
+    problem: Problem
+    reference: Vector  # the nearest neighbour's targets, which are subtracted before fitting
+    shares: Vector  # per candidate
+    blend: Vector  # per term
+
+
+@kernel
+def fit_local(fitter: Fitter, query: Vector, models: Models, slot: int) -> None:
+    """Fit a model around the query into a slot. The memory must not be empty."""
+    fit_candidates(fitter, query, -1)
+    for j in range(len(query)):
+        models.centres[j, slot] = query[j]
+    for output in range(fitter.memory.outputs):
+        _blend(fitter, output, models, slot)
+    models.novelties[slot] = _novelty(fitter, query)
+
+
+@kernel
+def fit_candidates(fitter: Fitter, query: Vector, left_out: int) -> None:
+    """Fill `fitter.problem` with a candidate per degree and k, ignoring one slot (or -1)."""
+    tree, found, problem = fitter.memory.tree, fitter.neighbours, fitter.problem
+    most = problem.ks[-1]
+    search(tree, query, most + fitter.smooth + (left_out >= 0), found)
+    if left_out >= 0:
+        kept = 0
+        for j in range(found.count):
+            found.distances[kept], found.places[kept] = found.distances[j], found.places[j]
+            kept += slot_at(tree, found.places[j]) != left_out
+        found.count = kept
+    problem.count = min(found.count, most)
+    _gather(fitter, query)
+    if fitter.smooth:
+        for j in range(min(found.count, most + 1)):
+            distance = min(found.distances[j], 1e100)
+            problem.distances[j + 1] = distance * distance if tree.manhattan else distance
+        if found.count <= most:
+            problem.distances[found.count + 1] = 2 * problem.distances[found.count]
+        fit_smooth(problem)
+    else:
+        fit_recursive(problem)
+
+
+@kernel
+def _gather(fitter: Fitter, query: Vector) -> None:
+    """The neighbours' polynomial terms, centred on the query and scaled, and their targets."""
+    tree, problem, places = fitter.memory.tree, fitter.problem, fitter.neighbours.places
+    n, terms, rows, count = len(query), problem.sizes[-1], problem.rows, problem.count
+    first = problem.first_offset
+    for output in range(problem.outputs):
+        fitter.reference[output] = tree.leaves[places[0] // BLOCK, n + output, places[0] % BLOCK]
+    for j in range(count):
+        leaf, position = tree.leaves[places[j] // BLOCK], places[j] % BLOCK
+        for i in range(n):
+            offset = (leaf[i, position] - query[i]) * tree.metric[i]
+            rows[first + i, j + 1] = clip(offset, -_FARTHEST, _FARTHEST)
+        for output in range(problem.outputs):
+            rows[terms + output, j + 1] = leaf[n + output, position] - fitter.reference[output]
+    for i in range(n):
+        store(rows, (first + i, count + 1), spread(0.0))
+    if terms > 1 + n:
+        term = 1 + n
+        for a in range(1, 1 + n):
+            for b in range(a, 1 + n):
+                for j in range(0, count + 1, WIDTH):
+                    store(rows, (term, j), load(rows, (a, j)) * load(rows, (b, j)))
+                term += 1
+
+
+@kernel
+def _share_out(fitter: Fitter, output: int) -> int:
+    """Give each candidate its share of the blend, and return the best."""
+    press, count, shares = fitter.problem.press, fitter.problem.candidates, fitter.shares
+    fill(shares, 0.0)
+    winner = 0
+    for rank in range(min(max(fitter.combine, 1), count)):
+        best = -1
+        for c in range(count):
+            if shares[c] == 0 and (best < 0 or press[c, output] < press[best, output]):
+                best = c
+        winner = winner if rank else best
+        shares[best] = 1.0
+    least, whole = press[winner, output] + 1e-300, 0.0
+    for c in range(count):
+        ratio = clip(least / (press[c, output] + 1e-300), 1e-30, 1.0)
+        shares[c] = shares[c] * ratio if fitter.combine else ratio * ratio * ratio
+        whole += shares[c]
+    for c in range(count):
+        shares[c] /= whole
+    return winner
+
+
+@kernel
+def _blend(fitter: Fitter, output: int, models: Models, slot: int) -> None:
+    problem, blend, metric = fitter.problem, fitter.blend, fitter.memory.tree.metric
+    n, terms = len(metric), problem.sizes[-1]
+    best = _share_out(fitter, output)
+    fill(blend, 0.0)
+    press = variance = 0.0
+    for c in range(problem.candidates):
+        share = fitter.shares[c]
+        for j in range(0, terms, WIDTH):
+            part = spread(share) * load(problem.coefficients, (c, output, j))
+            store(blend, (j,), load(blend, (j,)) + part)
+        press += share * problem.press[c, output]
+        variance += share * problem.press[c, output] * (1 + max(problem.leverages[c], 0.0))
+    if not fitter.smooth:
+        back_substitute(problem.factor, terms, blend)
+    coefficients, term = models.coefficients[slot, output], 1 + n
+    coefficients[0] = blend[0] + fitter.reference[output]
+    for i in range(n if terms > 1 else 0):
+        coefficients[1 + i] = blend[1 + i] * metric[i]
+        for j in range(i, n if terms > 1 + n else 0):
+            coefficients[term] = blend[term] * metric[i] * metric[j]
+            term += 1
+    models.press[slot, output], models.variances[slot, output] = press, variance
+    models.ks[slot, output] = problem.candidate_ks[best]
+
+
+@kernel
+def _novelty(fitter: Fitter, query: Vector) -> float:
+    """The query's distance from its neighbours' centre, over their spread, plus any excess."""
+    memory, problem = fitter.memory, fitter.problem
+    n, count, first = len(query), problem.count, problem.first_offset
+    off_centre = variance = beyond = 0.0
+    for i in range(n):
+        sums = squares = spread(0.0)
+        for j in range(0, count + 1, WIDTH):
+            offset = load(problem.rows, (first + i, j))
+            sums, squares = sums + offset, squares + offset * offset
+        centre = total(sums) / count
+        off_centre += centre * centre
+        # The floor keeps a tight cluster from making its own surroundings look foreign.
+        floor = 0.05 * memory.deviation[i] * memory.tree.metric[i]
+        variance += max(total(squares) / count - centre * centre, 0.0) + floor * floor
+        low, high = memory.low[i], memory.high[i]
+        excess = max(low - query[i], query[i] - high) - 1e-12 * max(abs(low), abs(high))
+        if excess > 0 and memory.weights[i]:
+            beyond = max(beyond, excess / memory.deviation[i] if memory.deviation[i] else np.inf)
+    return min(math.sqrt(off_centre / (variance + 1e-300)) + beyond, _FARTHEST)

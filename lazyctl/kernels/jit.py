@@ -1,0 +1,52 @@
+"""How every kernel is compiled and cached."""
+
+import contextlib
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call. The kernel releases the GIL and cannot allocate arrays."""
+    return _compiled(function, nogil=True)
+
+
+def exclusive_kernel(function: Function) -> Function:
+    """A kernel that keeps the GIL, so that threads can share its scratch space."""
+    return _compiled(function, nogil=False)
+
+
+def _compiled(function: Any, nogil: bool) -> Any:
+    # Numba names cache files after the function, and notices neither a changed callee in another
+    # file nor bounds checking. Putting both in the name keeps stale code from loading.
+    checked = "_checked" if numba.config.BOUNDSCHECK else ""  # type: ignore[attr-defined]
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}{checked}"
+    # Without reference counting (_nrt), passing an array costs no atomic operations.
+    options: Any = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    dispatcher: Any = numba.njit(nogil=nogil, **options)(function)
+    if dispatcher is function:  # NUMBA_DISABLE_JIT
+        return function
+    with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
+        dispatcher.enable_caching()
+    # Otherwise each constant passed by another kernel compiles its own copy of the callee.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: resolve(
+        tuple(map(numba.types.unliteral, args)), kws
+    )
+    return dispatcher
+
+
+@functools.cache
+def _digest(path: Path) -> str:
+    """A hash of a module and of every kernel module that it draws on."""
+    source = path.read_bytes()
+    imported = re.findall(rb"^from lazyctl\.kernels\.(\w+) import", source, re.MULTILINE)
+    digests = [_digest(Path(__file__).with_name(f"{name.decode()}.py")) for name in imported]
+    return hashlib.sha256(source + "".join(digests).encode()).hexdigest()[:10]

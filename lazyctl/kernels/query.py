@@ -1,0 +1,71 @@
+"""Questions put to a memory: at one point, at many, or at its own samples left out in turn."""
+
+import math
+
+from lazyctl.kernels.fit import Fitter, fit_candidates, fit_local
+from lazyctl.kernels.jit import exclusive_kernel, kernel
+from lazyctl.kernels.memory import Memory, store_sample
+from lazyctl.kernels.models import Models
+from lazyctl.kernels.struct import Cube, Indices, Matrix, Vector
+from lazyctl.kernels.tree import read_sample
+
+# An answer has a row per output, with these columns; the gradient fills the rest.
+VALUE, STD, K, NOVELTY, GRADIENT = range(5)
+LARGEST = 1e100  # squares of larger numbers overflow
+
+
+@kernel
+def usable(values: Vector) -> bool:
+    good = True
+    for value in values:
+        good &= abs(value) < LARGEST
+    return good
+
+
+@kernel
+def _answer(fitter: Fitter, models: Models, x: Vector, out: Matrix) -> None:
+    fit_local(fitter, x, models, 0)
+    for output in range(len(out)):
+        coefficients = models.coefficients[0, output]
+        out[output, VALUE] = coefficients[0]
+        out[output, STD] = math.sqrt(models.variances[0, output])
+        out[output, K], out[output, NOVELTY] = models.ks[0, output], models.novelties[0]
+        for j in range(len(x)):
+            out[output, GRADIENT + j] = coefficients[1 + j] if len(coefficients) > 1 else 0.0
+
+
+@exclusive_kernel
+def answer_one(fitter: Fitter, models: Models, x: Vector, out: Matrix) -> bool:
+    """False, and no answer, if x has the wrong length or is not finite, or the memory is empty."""
+    if len(x) != fitter.memory.inputs or not usable(x) or fitter.memory.count == 0:
+        return False
+    _answer(fitter, models, x, out)
+    return True
+
+
+@kernel
+def answer_many(fitter: Fitter, models: Models, x: Matrix, out: Cube) -> None:
+    for i in range(len(x)):
+        _answer(fitter, models, x[i], out[i])
+
+
+@exclusive_kernel
+def learn_one(memory: Memory, x: Vector, y: Vector) -> bool:
+    """False, and nothing stored, if a length is wrong or a value is not finite."""
+    if len(x) != memory.inputs or len(y) != memory.outputs or not (usable(x) and usable(y)):
+        return False
+    store_sample(memory, x, y, -1)
+    return True
+
+
+@kernel
+def leave_out(fitter: Fitter, slots: Indices, row: Vector, errors: Cube) -> None:
+    """Each slot's error when predicted from the other samples: (slot, candidate, output)."""
+    n, problem = fitter.memory.inputs, fitter.problem
+    for i in range(len(slots)):
+        read_sample(fitter.memory.tree, slots[i], row)
+        fit_candidates(fitter, row[:n], slots[i])
+        for c in range(problem.candidates):
+            for output in range(problem.outputs):
+                predicted = fitter.reference[output] + problem.values[c, output]
+                errors[i, c, output] = row[n + output] - predicted

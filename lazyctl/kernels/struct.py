@@ -1,0 +1,154 @@
+"""Groups of arrays and numbers that kernels receive as one pointer.
+
+A named tuple is copied field by field at every call, a jitclass is never cached, and a structref
+counts references. A `Struct` is a table of 64-bit words that Python owns: a word for each number
+or nested struct, and the address and shape of each array.
+"""
+
+import inspect
+from typing import Annotated, Any, ClassVar, dataclass_transform, get_args
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.np.arrayobj import populate_array
+
+Vector = Annotated[np.ndarray, types.float64[::1]]
+Matrix = Annotated[np.ndarray, types.float64[:, ::1]]
+Cube = Annotated[np.ndarray, types.float64[:, :, ::1]]
+Indices = Annotated[np.ndarray, types.int64[::1]]
+IndexMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
+
+_WORD = ir.IntType(64)
+_NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}
+
+
+class _StructType(types.Type):
+    def __init__(self, name: str, fields: dict[str, tuple[int, Any]]) -> None:
+        self.fields = fields  # name -> (first word, numba type)
+        super().__init__(name)
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return self.name, *self.fields.items()
+
+
+@dataclass_transform(kw_only_default=True)
+class Struct:
+    """Declare fields as in a dataclass. Kernels may assign to numbers, but not rebind arrays."""
+
+    _numba_type_: ClassVar[_StructType]
+    _size: ClassVar[int]
+    _defaults: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        fields, cls._size, cls._defaults = {}, 0, {}
+        for name, annotation in inspect.get_annotations(cls).items():
+            if name in vars(cls):
+                cls._defaults[name] = vars(cls)[name]
+            if annotation in _NUMBERS:
+                kind = _NUMBERS[annotation]
+                setattr(cls, name, _number_property(cls._size, annotation))
+            else:
+                kind = get_args(annotation)[1] if get_args(annotation) else annotation._numba_type_
+            fields[name] = (cls._size, kind)
+            cls._size += 1 + getattr(kind, "ndim", 0)
+        cls._numba_type_ = _StructType(cls.__name__, fields)
+
+    def __init__(self, **values: Any) -> None:
+        words = np.zeros(self._size, np.int64)
+        vars(self).update(_ints=words.data, _floats=words.view(float).data)
+        vars(self).update(_address=words.ctypes.data)
+        values = self._defaults | values
+        for name in self._numba_type_.fields | values:
+            setattr(self, name, values[name])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        start, kind = self._numba_type_.fields[name]
+        words = vars(self)["_ints"]
+        if isinstance(kind, types.Array):
+            layout = (value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable)
+            if layout != (kind.dtype.name, kind.ndim, True, True):
+                raise TypeError(f"{name} must be a writable {kind}")
+            for offset, word in enumerate((value.ctypes.data, *value.shape)):
+                words[start + offset] = word
+        elif isinstance(kind, _StructType):
+            if value._numba_type_ is not kind:
+                raise TypeError(f"{name} must be a {kind}")
+            words[start] = value._address
+        object.__setattr__(self, name, value)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a struct holds addresses: copy or pickle the object that owns it")
+
+    def fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._numba_type_.fields}
+
+
+def _number_property(word: int, number: type) -> property:
+    view = "_floats" if number is float else "_ints"
+    return property(
+        lambda self: number(self.__dict__[view][word]),
+        lambda self, value: self.__dict__[view].__setitem__(word, number(value)),
+    )
+
+
+@extending.register_model(_StructType)
+class _StructModel(extending.models.PrimitiveModel):
+    def __init__(self, manager: Any, struct: _StructType) -> None:
+        super().__init__(manager, struct, _WORD.as_pointer())
+
+
+@extending.unbox(_StructType)
+def _unbox(struct: _StructType, instance: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(instance, "_address")
+    pointer = c.builder.inttoptr(c.pyapi.long_as_longlong(address), _WORD.as_pointer())
+    c.pyapi.decref(address)
+    return extending.NativeValue(pointer)
+
+
+@extending.infer_getattr
+class _FieldTypes(AttributeTemplate):
+    key = _StructType
+
+    def generic_resolve(self, struct: _StructType, name: str) -> Any:  # type: ignore[override]
+        return struct.fields[name][1] if name in struct.fields else None
+
+
+def _word(builder: Any, table: Any, index: int, content: Any) -> Any:
+    return builder.bitcast(builder.gep(table, [_WORD(index)]), content.as_pointer())
+
+
+@extending.lower_getattr_generic(_StructType)
+def _read_field(context: Any, builder: Any, struct: _StructType, table: Any, name: str) -> Any:
+    start, kind = struct.fields[name]
+
+    def fixed(index: int, content: Any) -> Any:
+        value = builder.load(_word(builder, table, index, content))
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))  # hoists from loops
+        return value
+
+    if isinstance(kind, _StructType):
+        return fixed(start, _WORD.as_pointer())
+    if not isinstance(kind, types.Array):
+        pointer = _word(builder, table, start, context.get_data_type(kind))
+        return context.unpack_value(builder, kind, pointer)
+    shape = [fixed(start + 1 + axis, _WORD) for axis in range(kind.ndim)]
+    strides = [_WORD(8)]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    data = fixed(start, context.get_data_type(kind.dtype).as_pointer())
+    array = context.make_array(kind)(context, builder)
+    populate_array(array, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None)
+    return array._getvalue()
+
+
+@extending.lower_setattr_generic(_StructType)
+def _write_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    start, kind = signature.args[0].fields[name]
+    if kind not in _NUMBERS.values():
+        raise TypeError(f"a kernel cannot rebind {name}")
+    pointer = _word(builder, args[0], start, context.get_data_type(kind))
+    value = context.cast(builder, args[1], signature.args[1], kind)
+    context.pack_value(builder, kind, value, pointer)

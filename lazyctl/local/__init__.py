@@ -1,0 +1,1 @@
+"""The streaming memory, and local models fitted to it."""

@@ -1,0 +1,86 @@
+"""Create a memory from samples, and take it to and from its saved state."""
+
+import numpy as np
+
+from lazyctl.arguments import whole_number
+from lazyctl.files.archive import State
+from lazyctl.files.saveable import restore_array
+from lazyctl.kernels.lanes import aligned, padded
+from lazyctl.kernels.memory import Memory, rescale, store_samples
+from lazyctl.kernels.query import LARGEST
+from lazyctl.kernels.search import new_neighbours
+from lazyctl.kernels.tree import build_tree, stored_rows
+from lazyctl.local.rule import Rule
+
+_LEAST_CAPACITY = 20_000
+_STATISTICS = ("mean", "scatter", "low", "high")
+
+
+def new_memory(rule: Rule, x: np.ndarray, y: np.ndarray) -> Memory:
+    """A memory of finite (samples, inputs) and (samples, outputs) arrays, which may be empty."""
+    capacity = rule.capacity or max(_LEAST_CAPACITY, 2 * len(x))
+    count = min(len(x), capacity)
+    rows = np.column_stack([x[:count], y[:count], np.zeros(count)])
+    values = rows[:, :-1]
+    mean = values.sum(axis=0) / max(count, 1)
+    centred = values - mean
+    state = {
+        "rows": rows,
+        "inputs": x.shape[1],
+        "capacity": capacity,
+        "era": 0,
+        "seen": count,
+        "mean": mean,
+        "scatter": centred.T @ centred,
+        "low": values.min(axis=0, initial=np.inf),
+        "high": values.max(axis=0, initial=-np.inf),
+    }
+    memory = restore_memory(rule, state)
+    if len(x) > count:
+        store_samples(memory, np.array(x[count:], order="C"), np.array(y[count:], order="C"))
+    return memory
+
+
+def memory_state(memory: Memory) -> State:
+    numbers = {name: getattr(memory, name) for name in ("inputs", "capacity", "era", "seen")}
+    statistics = {name: getattr(memory, name).copy() for name in _STATISTICS}
+    return {"rows": stored_rows(memory.tree, memory.count)} | numbers | statistics
+
+
+def restore_memory(rule: Rule, state: State) -> Memory:
+    rows, n = np.ascontiguousarray(state["rows"], float), whole_number(state["inputs"], "inputs", 1)
+    width = n + whole_number(rows.shape[1] - n - 1, "outputs", 1)
+    capacity = whole_number(state["capacity"], "capacity", max(len(rows), 2))
+    if not np.abs([rows.min(initial=0), rows.max(initial=0)]).max() < LARGEST:
+        raise ValueError(f"samples must be finite, and smaller than {LARGEST:g}")
+    weights = np.ones(n) if rule.weights is None else np.array(rule.weights, float)
+    if weights.shape != (n,):
+        raise ValueError(f"weights has shape {weights.shape}; expected one per input ({n})")
+    metric, manhattan = np.zeros(n), rule.metric == "manhattan"
+    memory = Memory(
+        tree=build_tree(rows[:0], metric, manhattan, 0),
+        inputs=n,
+        outputs=width - n,
+        count=len(rows),
+        capacity=capacity,
+        era=state["era"],
+        seen=whole_number(state["seen"], "seen", len(rows)),
+        mean=np.zeros(width),
+        scatter=np.zeros((width, width)),
+        low=np.zeros(width),
+        high=np.zeros(width),
+        deviation=np.zeros(width),
+        weights=weights,
+        scaled=rule.scale,
+        by_relevance=rule.relevance,
+        nearest=new_neighbours(2),
+        row=np.zeros(width + 1),
+        other=np.zeros(width),
+        normal=aligned(n + 1, padded(width)),
+    )
+    for name in _STATISTICS:
+        restore_array(getattr(memory, name), state[name])
+    if len(rows):
+        rescale(memory)
+    memory.tree = build_tree(rows, metric, manhattan, capacity)  # now that the metric is known
+    return memory

@@ -1,0 +1,127 @@
+"""The options of local modelling, shared by every model."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyctl.arguments import as_numbers, one_of, whole_number
+from lazyctl.kernels.fit import Fitter
+from lazyctl.kernels.lanes import WIDTH, aligned, padded
+from lazyctl.kernels.memory import Memory
+from lazyctl.kernels.models import term_count
+from lazyctl.kernels.search import new_neighbours
+from lazyctl.kernels.solvers import Problem
+
+_MOST_QUADRATIC_INPUTS = 14  # by default; the work grows with the fourth power of the inputs
+_MOST_TERMS = 2000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Rule:
+    """How neighbours are found and fitted. `LazyRegressor` documents each option."""
+
+    degree: int | Sequence[int] | None = None
+    k: int | Sequence[int] | None = None
+    kernel: str = "smooth"
+    combine: int | None = None
+    global_k: bool = False
+    ridge: float | Sequence[float] = (1e-4, 1e-2)
+    metric: str = "euclidean"
+    weights: Sequence[float] | None = None
+    scale: bool = True
+    relevance: bool = True
+    capacity: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("degree", "k", "ridge", "weights"):  # immutable, and plain enough for JSON
+            value = np.asarray(getattr(self, name)).tolist()
+            object.__setattr__(self, name, tuple(value) if isinstance(value, list) else value)
+        one_of(self.kernel, "kernel", ("rectangular", "smooth"))
+        one_of(self.metric, "metric", ("euclidean", "manhattan"))
+        for degree in self.degrees(1) or [None]:
+            one_of(degree, "degree", (0, 1, 2))
+        for name, least in (("combine", 1), ("capacity", 2)):
+            if getattr(self, name) is not None:
+                whole_number(getattr(self, name), name, least)
+        if self.k is not None:
+            ks = [whole_number(k, "k", 1) for k in np.ravel(self.k).tolist()]
+            if len(ks) not in (1, 2) or ks[0] > ks[-1]:
+                raise ValueError(f"k must be a number, or (fewest, most) in order; got {self.k}")
+        for name in ("ridge", "weights"):
+            values = as_numbers(0 if getattr(self, name) is None else getattr(self, name), name)
+            if not np.all(np.isfinite(values) & (values >= 0)):
+                raise ValueError(f"{name} must be finite and not negative; got {values}")
+        if np.shape(self.ridge) not in ((), (2,)):
+            raise ValueError(f"ridge must be a number, or (slopes, curvature); got {self.ridge}")
+
+    def options(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def degrees(self, inputs: int) -> list[Any]:
+        if self.degree is None:
+            return [1, 2] if inputs <= _MOST_QUADRATIC_INPUTS else [1]
+        return sorted(set(np.ravel(self.degree).tolist()))
+
+    def bandwidths(self, inputs: int) -> np.ndarray:
+        """The numbers of neighbours to try: all in a range, or a short ladder if smooth."""
+        if self.k is None:
+            unit = min(term_count(inputs, int(self.degrees(inputs)[-1])), 4 * (inputs + 1))
+            ladder = 10 + unit * np.array([2, 4, 8])
+        else:
+            fewest, most = np.broadcast_to(self.k, 2)
+            ladder = np.geomspace(fewest, most, 3).round().astype(np.int64)
+        if self.kernel == "smooth":
+            return np.unique(ladder)
+        return np.arange(ladder[0], ladder[1 if self.k is None else 2] + 1)
+
+    def new_fitter(self, memory: Memory, ks: np.ndarray) -> Fitter:
+        """Scratch space for one thread to fit the memory at the given bandwidths."""
+        n, outputs = memory.inputs, memory.outputs
+        sizes = np.array([term_count(n, int(degree)) for degree in self.degrees(n)])
+        terms = int(sizes[-1])
+        if terms > _MOST_TERMS:
+            raise ValueError(
+                f"{n} inputs give {terms} coefficients, above the limit of {_MOST_TERMS}: "
+                "lower the degree, or use fewer inputs"
+            )
+        ks = np.unique(np.minimum(ks, memory.capacity))
+        columns, candidates = padded(int(ks[-1]) + 2), len(sizes) * len(ks)
+        lanes, unknowns = -(-terms // WIDTH) * WIDTH, terms + outputs
+        slopes, curvature = np.broadcast_to(self.ridge, 2)
+        rows = aligned(unknowns + max(3, n * (terms == 1)), columns)
+        rows[0] = 1
+        problem = Problem(
+            sizes=sizes,
+            ks=ks,
+            ridge=np.r_[0.0, np.full(n, slopes), np.full(terms, curvature)][:terms].copy(),
+            outputs=outputs,
+            rows=rows,
+            first_offset=1 if terms > 1 else unknowns,
+            distances=np.zeros(columns),
+            coefficients=aligned(candidates, outputs, lanes),
+            values=np.zeros((candidates, outputs)),
+            press=np.zeros((candidates, outputs)),
+            leverages=np.zeros(candidates),
+            candidate_ks=np.zeros(candidates, np.int64),
+            weights=aligned(columns),
+            scoring=aligned(columns),
+            factor=aligned(unknowns + 3, padded(unknowns)),
+            whitened=aligned(terms, columns),
+            residuals=aligned(outputs, columns),
+            hat=aligned(columns),
+            covariance=aligned(terms, lanes),
+            gain=aligned(lanes),
+            influence=aligned(columns),
+        )
+        return Fitter(
+            memory=memory,
+            smooth=self.kernel == "smooth",
+            combine=self.combine or 0,
+            neighbours=new_neighbours(int(ks[-1]) + 2),
+            problem=problem,
+            reference=np.zeros(outputs),
+            shares=np.zeros(candidates),
+            blend=aligned(lanes),
+        )
