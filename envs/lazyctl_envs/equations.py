@@ -33,10 +33,12 @@ def runge_kutta(rate: Callable, x: Array, u: Array, worn: bool, dt: float, subst
     return x
 
 
+@compiled
 def first_state(x: Array) -> Array:
     return x[:1].copy()
 
 
+@compiled
 def first_two_states(x: Array) -> Array:
     return x[:2].copy()
 
@@ -161,8 +163,14 @@ def drum(x: Array, u: Array, worn: bool) -> Array:
     return np.array([level, x[1] + 0.4 * ((0.8 if worn else 1.0) * u[0] - x[1])])
 
 
-FREQUENCY_BIAS = 0.425  # pu/Hz: the governors' droop plus the load's own damping
-DEAD_BAND = 0.018  # Hz, either side of nominal
+NOMINAL_FREQUENCY = 60.0  # Hz
+INERTIA = (5.0, 4.0)  # s
+LOAD_DAMPING = (0.6, 0.9)
+DROOP = (0.05, 0.0625)
+GOVERNOR_LAG = (0.2, 0.3)  # s
+TURBINE_LAG = (0.5, 0.6)  # s
+SYNCHRONISING_POWER = 2.0
+DEAD_BAND = 0.018 / NOMINAL_FREQUENCY  # either side of nominal
 RAMP_LIMIT = 0.1 / 60  # pu/s
 
 
@@ -175,23 +183,26 @@ def two_area_rate(x: Array, u: Array, worn: bool) -> Array:
     rate = np.empty(7)
     ramp = RAMP_LIMIT / 2 if worn else RAMP_LIMIT
     for area in range(2):
-        frequency, valve, power = x[area], x[2 + area], x[4 + area]
+        speed, valve, power = x[area] / NOMINAL_FREQUENCY, x[2 + area], x[4 + area]
         export = x[6] if area == 0 else -x[6]
-        sensed = frequency - min(max(frequency, -DEAD_BAND), DEAD_BAND)
-        rate[area] = (120 * (power - u[2 + area] - export) - frequency) / 20
-        rate[2 + area] = (u[area] - sensed / 2.4 - valve) / 0.08
-        rate[4 + area] = min(max((valve - power) / 0.3, -ramp), ramp)
-    rate[6] = 0.545 * (x[0] - x[1])
+        surplus = power - u[2 + area] - export - LOAD_DAMPING[area] * speed
+        sensed = speed - min(max(speed, -DEAD_BAND), DEAD_BAND)
+        rate[area] = NOMINAL_FREQUENCY * surplus / (2 * INERTIA[area])
+        rate[2 + area] = (u[area] - sensed / DROOP[area] - valve) / GOVERNOR_LAG[area]
+        rate[4 + area] = min(max((valve - power) / TURBINE_LAG[area], -ramp), ramp)
+    rate[6] = SYNCHRONISING_POWER * (x[0] - x[1]) / NOMINAL_FREQUENCY
     return rate
 
 
 @compiled
 def two_area(x: Array, u: Array, worn: bool) -> Array:
-    return runge_kutta(two_area_rate, x, u, worn, 1.0, 25)
+    return runge_kutta(two_area_rate, x, u, worn, 1.0, 10)
 
 
+@compiled
 def area_control_errors(x: Array) -> Array:
-    return np.array([FREQUENCY_BIAS * x[0] + x[6], FREQUENCY_BIAS * x[1] - x[6]])
+    bias = 1 / np.array(DROOP) + np.array(LOAD_DAMPING)
+    return bias * x[:2] / NOMINAL_FREQUENCY + np.array([x[6], -x[6]])
 
 
 @compiled
