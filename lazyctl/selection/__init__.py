@@ -1,0 +1,1 @@
+"""Choose a model's inputs, lags and settings from data."""

@@ -1,0 +1,1 @@
+"""Estimate and compare the errors of candidates, over any scoring function."""

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from lazyctl.validation.estimators import bootstrap, bootstrap_632, leave_one_out
+from lazyctl.validation.splits import blocked_splits, bootstrap_splits
+
+N = 40
+Y = np.random.default_rng(0).normal(size=N)
+
+
+def losses_of_the_mean(train, test):
+    return (Y[test] - Y[train].mean()) ** 2
+
+
+def losses_of_rote_learning(train, test):
+    return 1.0 - np.isin(test, train)
+
+
+def test_leave_one_out_of_the_mean_has_its_closed_form():
+    assert leave_one_out(losses_of_the_mean, N) == pytest.approx(Y.var() * (N / (N - 1)) ** 2)
+
+
+def test_bootstrap_finds_the_optimism_of_the_mean():
+    optimism = bootstrap(losses_of_the_mean, bootstrap_splits(N, 20_000)) - Y.var()
+    assert optimism == pytest.approx(2 * Y.var() / N, rel=0.1)
+
+
+def test_bootstraps_of_rote_learning():
+    resamples = bootstrap_splits(N, 500)
+    assert bootstrap(losses_of_rote_learning, resamples) == pytest.approx(0.363, abs=0.01)
+    assert bootstrap_632(losses_of_rote_learning, resamples) == pytest.approx(0.632)
+
+
+@pytest.mark.parametrize("estimator", [bootstrap, bootstrap_632])
+def test_further_axes_are_kept(estimator):
+    resamples = bootstrap_splits(N, 5)
+    both = estimator(lambda *split: np.outer(losses_of_the_mean(*split), [1, 2]), resamples)
+    assert both == pytest.approx(estimator(losses_of_the_mean, resamples) * np.array([1, 2]))
+
+
+def test_a_resample_always_leaves_a_row_out():
+    for train, test in bootstrap_splits(2, 20):
+        assert len(train) == 2
+        assert test.tolist() == [1 - train[0]]
+
+
+def test_blocks_score_each_row_once_and_keep_their_distance():
+    splits = blocked_splits(103, 5, gap=4)
+    assert np.concatenate([test for _, test in splits]).tolist() == list(range(103))
+    for train, test in splits:
+        assert np.abs(train[:, None] - test).min() == 5
+        assert len(train) + len(test) >= 103 - 8
+
+
+@pytest.mark.parametrize(("rows", "gap"), [(3, 0), (10, 8)])
+def test_too_few_rows_for_blocks(rows, gap):
+    with pytest.raises(ValueError, match="too few"):
+        blocked_splits(rows, 5, gap=gap)
