@@ -1,5 +1,6 @@
 """One gymnasium environment around any plant, with the faults that plants have in the field."""
 
+import math
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ class Schedule(NamedTuple):
     conditions: Array
 
 
-class PlantEnv(gymnasium.Env[Observation, Array]):
+class PlantEnv(gymnasium.Env[Any, Array]):
     """A sampled plant that follows random set-points, in physical units.
 
     The action is `u[t]`. The observation holds "y" (`y[t]`, with noise), "setpoint" (the target
@@ -33,7 +34,8 @@ class PlantEnv(gymnasium.Env[Observation, Array]):
     The info holds "applied" (the last action after bounds and rate limit) and what no controller
     should see: "y" without noise, "state", "valve" (its true position) and "worn" (during the
     coming step). The reward is minus the mean absolute tracking error and 0.05 of the mean
-    absolute move, each as a share of its span. Stepping may go on after truncation.
+    absolute move, each as a share of its span. Stepping may go on after truncation; only a plant
+    that diverges terminates.
 
     Parameters
     ----------
@@ -114,7 +116,8 @@ class PlantEnv(gymnasium.Env[Observation, Array]):
         if self._t % self.steps == 0:
             self._schedule = self._draw_schedule()
         observation, info = self._observe()
-        return observation, -float(cost), False, self._t >= self.steps, info
+        diverged = not math.isfinite(cost)
+        return observation, -float(cost), diverged, self._t >= self.steps, info
 
     def _limited(self, action: Array) -> Array:
         u = np.asarray(action, dtype=float).ravel()

@@ -1,49 +1,34 @@
 """Conversion of the arguments that several experiments share."""
 
-from numbers import Integral
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lazyctl.arguments import as_record, names_of, per_channel
+
 Array = np.ndarray
-
-
-def per_channel(name: str, value: ArrayLike, channels: int) -> Array:
-    """A new (channels,) array from one number, or from one per channel."""
-    array = np.array(value, dtype=float)
-    if array.ndim > 1 or array.size not in (1, channels) or np.isnan(array).any():
-        raise ValueError(f"{name} must be one number, or one per channel ({channels}); got {value}")
-    return np.full(channels, array)
 
 
 def input_limits(
     u_min: ArrayLike, u_max: ArrayLike, du_max: ArrayLike | None, channels: int
 ) -> tuple[Array, Array, Array]:
     """Lower bound, upper bound and largest move, each (channels,)."""
-    low, high = per_channel("u_min", u_min, channels), per_channel("u_max", u_max, channels)
-    largest_move = per_channel("du_max", np.inf if du_max is None else du_max, channels)
+    low, high = per_channel(u_min, "u_min", channels), per_channel(u_max, "u_max", channels)
+    largest_move = per_channel(np.inf if du_max is None else du_max, "du_max", channels)
     if (low >= high).any():
-        raise ValueError(f"u_min must be below u_max; got u_min={u_min} and u_max={u_max}")
+        raise ValueError(f"u_min must be below u_max; got u_min={low} and u_max={high}")
     if (largest_move <= 0).any():
-        raise ValueError(f"du_max must be positive, or None for no limit; got {du_max}")
+        raise ValueError(f"du_max must be positive, or None for no limit; got {largest_move}")
     return low, high, largest_move
 
 
-def whole_number(name: str, value: object, least: int = 1) -> int:
-    if not (isinstance(value, Integral) and int(value) >= least):
-        raise ValueError(f"{name} must be a whole number, at least {least}; got {value}")
-    return int(value)
-
-
-def signal(name: str, values: ArrayLike, channels: int | None = None) -> Array:
-    """A new, finite (steps, channels) array. One channel may be given flat."""
-    array = np.array(values, dtype=float)
-    array = array[:, None] if array.ndim == 1 else array
-    if array.ndim != 2 or not array.size or channels not in (None, array.shape[1]):
-        raise ValueError(
-            f"{name} must have shape (steps, {channels or 'channels'}), with time first; "
-            f"got {np.shape(values)}"
-        )
+def signal(values: ArrayLike, name: str, names: Sequence[str] = ()) -> Array:
+    """A finite (steps, channels) array. A frame that has all the channels' names is matched."""
+    named = set(names) <= set(names_of(values) or ())
+    array = as_record(values, name, channels=len(names) or None, names=names if named else None)
+    if not len(array):
+        raise ValueError(f"{name} is empty; it needs at least one step")
     if not np.isfinite(array).all():
         row = np.argwhere(~np.isfinite(array))[0, 0]
         raise ValueError(f"{name} must be finite; row {row} is {array[row]}")

@@ -8,7 +8,8 @@ input `u0` if that is given. Channels are uncorrelated, and equal seeds give equ
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.experiments.arguments import Array, input_limits, per_channel, whole_number
+from lazyctl.arguments import per_channel, whole_number
+from lazyctl.experiments.arguments import Array, input_limits
 
 PHASE_DRAWS = 20
 
@@ -28,11 +29,11 @@ def random_steps(
     This is the signal for a nonlinear plant, because it visits every level. Holds are
     log-uniform: short ones show the fast dynamics and long ones the steady state.
     """
-    steps, limits = whole_number("steps", steps), _Limits(u_min, u_max, du_max, u0)
+    steps, limits = whole_number(steps, "steps", 1), _Limits(u_min, u_max, du_max, u0)
     if np.shape(hold) != (2,):
         raise ValueError(f"hold must be the shortest and longest hold, such as (1, 20); got {hold}")
-    shortest = whole_number("hold[0]", hold[0])
-    longest = whole_number("hold[1]", hold[1], shortest)
+    shortest = whole_number(hold[0], "hold[0]", 1)
+    longest = whole_number(hold[1], "hold[1]", shortest)
     rng = np.random.default_rng(seed)
     shares = np.empty((steps, limits.channels))
     for channel in shares.T:
@@ -58,13 +59,13 @@ def prbs(
     """
     from scipy.signal import max_len_seq
 
-    steps, limits = whole_number("steps", steps), _Limits(u_min, u_max, du_max, u0)
-    bit = np.arange(steps) // whole_number("hold", hold)
+    steps, limits = whole_number(steps, "steps", 1), _Limits(u_min, u_max, du_max, u0)
+    bit = np.arange(steps) // whole_number(hold, "hold", 1)
     # Channels take stretches of one sequence that do not overlap.
     register = max(int((bit[-1] + 1) * limits.channels).bit_length(), 2)
     sequence = max_len_seq(register)[0]
-    starts = np.random.default_rng(seed).integers(len(sequence))
-    starts += np.arange(limits.channels) * (len(sequence) // limits.channels)
+    first = np.random.default_rng(seed).integers(len(sequence))
+    starts = first + np.arange(limits.channels) * (len(sequence) // limits.channels)
     return limits.follow(sequence[(bit[:, None] + starts) % len(sequence)])
 
 
@@ -82,7 +83,7 @@ def multisine(
 
     Channels take turns at the harmonics. A rate limit shrinks the signal, which keeps its spectrum.
     """
-    steps, limits = whole_number("steps", steps), _Limits(u_min, u_max, du_max, u0)
+    steps, limits = whole_number(steps, "steps", 1), _Limits(u_min, u_max, du_max, u0)
     if np.shape(band) != (2,) or not 0 <= band[0] < band[1] <= 0.5:
         raise ValueError(f"band must be two rising frequencies from 0 to 0.5 per step; got {band}")
     frequency = np.fft.rfftfreq(steps)
@@ -122,10 +123,12 @@ class _Limits:
         self.channels = max(value.size for value in given)
         self.low, self.high, self.largest_move = input_limits(u_min, u_max, du_max, self.channels)
         if not np.isfinite(self.high - self.low).all():
-            raise ValueError(f"a test signal needs finite u_min and u_max; got {u_min} and {u_max}")
-        self.start = None if u0 is None else per_channel("u0", u0, self.channels)
+            raise ValueError(
+                f"a test signal needs finite u_min and u_max; got {self.low}, {self.high}"
+            )
+        self.start = None if u0 is None else per_channel(u0, "u0", self.channels)
         if self.start is not None and ((self.start < self.low) | (self.start > self.high)).any():
-            raise ValueError(f"u0 must lie between u_min and u_max; got {u0}")
+            raise ValueError(f"u0 must lie between u_min and u_max; got {self.start}")
 
     def follow(self, shares: Array) -> Array:
         """The input that follows (steps, channels) shares of the range as fast as it may."""

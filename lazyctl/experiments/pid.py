@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.experiments.arguments import Array, input_limits, per_channel
+from lazyctl.arguments import per_channel
+from lazyctl.experiments.arguments import Array, input_limits
 
 
 class PID:
@@ -36,17 +37,19 @@ class PID:
         dt: float = 1.0,
         mixing: ArrayLike | None = None,
     ) -> None:
+        settings = (kp, ki, kd, u_min, u_max, du_max)
+        self._any_size = mixing is None and all(np.asarray(v).ndim == 0 for v in settings)
         if mixing is None:
-            mixing = np.eye(max(np.asarray(v).size for v in (kp, ki, kd, u_min, u_max, du_max)))
+            mixing = np.eye(max(np.asarray(v).size for v in settings))
         self.mixing = np.array(mixing, dtype=float)
         if self.mixing.ndim != 2:
             raise ValueError(f"mixing must have shape (inputs, outputs); got {self.mixing.shape}")
         if not 0 < dt < np.inf:
             raise ValueError(f"dt must be a positive sample time; got {dt}")
         inputs, outputs = self.mixing.shape
-        self.kp = per_channel("kp", kp, outputs)
-        self.ki = per_channel("ki", ki, outputs)
-        self.kd = per_channel("kd", kd, outputs)
+        self.kp = per_channel(kp, "kp", outputs)
+        self.ki = per_channel(ki, "ki", outputs)
+        self.kd = per_channel(kd, "kd", outputs)
         if not all(np.isfinite(gain).all() for gain in (self.kp, self.ki, self.kd, self.mixing)):
             raise ValueError("kp, ki, kd and mixing must be finite")
         self.u_min, self.u_max, self.du_max = input_limits(u_min, u_max, du_max, inputs)
@@ -64,9 +67,11 @@ class PID:
         The first step then moves by integral action alone. If `y` is given, the loop is taken to
         have rested on a set-point of `y`, and answers a new one in full.
         """
+        if u is not None:
+            self._fix_size(np.size(u))
         inputs, outputs = self.mixing.shape
-        self._u = None if u is None else per_channel("u", u, inputs)
-        self._last_y = np.full(outputs, np.nan) if y is None else per_channel("y", y, outputs)
+        self._u = None if u is None else per_channel(u, "u", inputs)
+        self._last_y = np.full(outputs, np.nan) if y is None else per_channel(y, "y", outputs)
         self._earlier_y = self._last_y
         self._last_error = 0 * self._last_y
 
@@ -82,6 +87,8 @@ class PID:
         `applied` is the input that acted since the last call, if not the one returned. Of a
         (steps, outputs) preview only the first row counts, and `disturbance` is ignored.
         """
+        if self._any_size:
+            self._fix_size(np.size(y))
         outputs = len(self.kp)
         y = _reading("y", y, outputs)
         setpoint = np.asarray(setpoint, dtype=float)
@@ -94,6 +101,15 @@ class PID:
         wanted = np.where(np.isfinite(wanted), wanted, u)
         self._u = np.minimum(np.maximum(wanted, self.u_min), self.u_max)
         return self._u.copy()
+
+    def _fix_size(self, loops: int) -> None:
+        """Settings that are all single numbers serve as many loops as the signals have."""
+        if not self._any_size or loops == 1:
+            return
+        self._any_size, self.mixing = False, np.eye(loops)
+        for name in ("kp", "ki", "kd", "u_min", "u_max", "du_max"):
+            setattr(self, name, np.full(loops, getattr(self, name)))
+        self.reset(self._u)
 
     def _loop_moves(self, y: Array, error: Array) -> Array:
         # After a reset or a bad reading there is no past to take differences from.

@@ -58,7 +58,7 @@ class Run:
     def scores(self) -> Scores:
         errors, moves = self.errors, np.abs(np.diff(self.u, axis=0)) / self.u_scale
         error, travel = float(errors.mean()), float(moves.mean()) if len(moves) else 0.0
-        changed = np.diff(self.setpoint, axis=0).any(axis=1)
+        changed = np.abs(np.diff(self.setpoint, axis=0)).sum(axis=1) > 0
         if self.plant.hold:  # loads step at this pace, also under a constant set-point
             changed[self.plant.hold - 1 :: self.plant.hold] = True
         periods = np.split(errors, np.flatnonzero(changed) + 1)

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.experiments.arguments import Array, per_channel, signal, whole_number
+from lazyctl.arguments import per_channel, whole_number
+from lazyctl.dynamics.narx import NARX
+from lazyctl.experiments.arguments import Array, signal
 from lazyctl.experiments.excitation import random_steps
 from lazyctl.experiments.pid import PID
 from lazyctl.experiments.plants import Description, describe, make_plant
@@ -16,7 +18,7 @@ LOG_STEPS = 1500
 NO_DISTURBANCE = np.empty(0)
 
 
-class Record(NamedTuple):
+class OpenLoopLog(NamedTuple):
     """A log in the order that `fit` takes. Row t holds y and d at t, and u applied just after."""
 
     u: Array
@@ -40,7 +42,9 @@ class Rig:
         observation, _, terminated, _, info = self.env.step(action)
         self.steps += 1
         if terminated:
-            raise PlantStopped(f"the plant diverged or ended its episode at step {self.steps}")
+            raise PlantStopped(
+                f"the plant diverged, could not be integrated or ended at step {self.steps}"
+            )
         self._read(observation, info, u)
 
     def _read(self, observation: dict[str, Array], info: dict[str, Any], u: Array) -> None:
@@ -57,7 +61,7 @@ class PlantStopped(RuntimeError):
 
 def record(
     plant: Any, u: ArrayLike | None = None, *, steps: int | None = None, seed: int | None = 0
-) -> Record:
+) -> OpenLoopLog:
     """Run a plant in open loop from rest, and return its log `(u, y, d)`.
 
     `plant` is anything that `make_plant` takes or returns. `u` is (steps, inputs); by default it is
@@ -71,14 +75,14 @@ def record(
     elif steps is not None:
         raise ValueError("give u or steps, not both: the log is as long as u")
     rows = []
-    for command in signal("u", u, len(rig.plant.inputs)):
+    for command in signal(u, "u", rig.plant.inputs):
         y, d = rig.y, rig.d
         rig.apply(command)
         rows.append((rig.u, y, d))
     log = [np.array(column) for column in zip(*rows, strict=True)]
     if np.ndim(u) == 1:
         log = [column[:, 0] if column.shape[1] == 1 else column for column in log]
-    return Record(log[0], log[1], log[2] if rig.plant.disturbances else None)
+    return OpenLoopLog(log[0], log[1], log[2] if rig.plant.disturbances else None)
 
 
 def run_loop(
@@ -162,9 +166,18 @@ def _default_excitation(rig: Rig, steps: int, seed: int | None) -> Array:
 
 
 def _sampled(plant: Any, controller: Any) -> Any:
-    if hasattr(plant, "isctime") and plant.isctime():
-        return make_plant(plant, dt=getattr(getattr(controller, "model", controller), "dt", None))
-    return plant
+    """A python-control system with no sample time takes the controller's; others must match it."""
+    model_dt = getattr(getattr(controller, "model", None), "dt", None)
+    if hasattr(plant, "isctime") and (plant.isctime() or plant.dt is True):
+        return make_plant(plant, dt=model_dt or getattr(controller, "dt", None))
+    env = make_plant(plant)
+    plant_dt = env.metadata.get("dt")
+    if model_dt and plant_dt and not np.isclose(model_dt, plant_dt, rtol=1e-3, atol=0):
+        raise ValueError(
+            f"the model's sample time is {model_dt:g} but the plant's is {plant_dt:g}: "
+            "learn the model from a log at the plant's rate"
+        )
+    return env
 
 
 def _schedule(setpoint: ArrayLike | None, rig: Rig) -> Array | None:
@@ -174,13 +187,13 @@ def _schedule(setpoint: ArrayLike | None, rig: Rig) -> Array | None:
             raise ValueError("this plant has no set-points of its own: pass setpoint=")
         return None
     if np.ndim(setpoint) == 0 or (np.ndim(setpoint) == 1 and outputs > 1):
-        return per_channel("setpoint", setpoint, outputs)[None]
-    return signal("setpoint", setpoint, outputs)
+        return per_channel(setpoint, "setpoint", outputs)[None]
+    return signal(setpoint, "setpoint", rig.plant.outputs)
 
 
 def _run_length(steps: int | None, schedule: Array | None, plant: Description) -> int:
     if steps is not None:
-        return whole_number("steps", steps)
+        return whole_number(steps, "steps", 1)
     if schedule is not None and len(schedule) > 1:
         return len(schedule)
     if plant.steps is None:
@@ -189,8 +202,9 @@ def _run_length(steps: int | None, schedule: Array | None, plant: Description) -
 
 
 def _takes_disturbance(controller: Any) -> bool:
+    """Only a lazy model that has learned without one has no place for a disturbance."""
     model = getattr(controller, "model", None)
-    return model is None or bool(np.any(getattr(model, "d_lags", True)))
+    return not (isinstance(model, NARX) and model.n_samples and not model.lags["d"])
 
 
 def _prepare(controller: Any, rig: Rig) -> None:

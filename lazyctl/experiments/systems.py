@@ -1,6 +1,7 @@
 """A python-control system as a plant that is stepped one sample at a time."""
 
 from collections import deque
+from functools import partial
 from typing import Any
 
 import control
@@ -8,15 +9,17 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
-from scipy.integrate import solve_ivp
+from scipy.integrate import LSODA
 from scipy.linalg import block_diag
 
-from lazyctl.experiments.arguments import Array, input_limits, per_channel, signal, whole_number
+from lazyctl.arguments import per_channel, whole_number
+from lazyctl.experiments.arguments import Array, input_limits, signal
 
+MAX_SOLVER_STEPS = 10_000  # per sample
 Observation = dict[str, Array]
 
 
-class SystemEnv(gymnasium.Env[Observation, Array]):
+class SystemEnv(gymnasium.Env[Any, Array]):
     """Any python-control system, linear or not, continuous or discrete, behind a zero-order hold.
 
     `y[t]` is read before `u[t]` is chosen, so with no `delay` a direct feedthrough sees `u[t-1]`.
@@ -54,20 +57,22 @@ class SystemEnv(gymnasium.Env[Observation, Array]):
         self.dt = _sample_time(system, dt)
         self.system = _steppable(system, self.dt)
         self._loads = (
-            np.empty((1, 0)) if disturbance is None else signal("disturbance", disturbance)
+            np.empty((1, 0)) if disturbance is None else signal(disturbance, "disturbance")
         )
         inputs, outputs = system.ninputs - self._loads.shape[1], system.noutputs
         if inputs < 1:
             raise ValueError(
                 f"disturbance must leave one of the {system.ninputs} inputs to control"
             )
-        self._x0 = per_channel("x0", x0, self.system.nstates)
-        self._u0 = per_channel("u0", u0, inputs)
+        self._x0 = per_channel(x0, "x0", self.system.nstates)
+        self._u0 = per_channel(u0, "u0", inputs)
         self._low, self._high, _ = input_limits(u_min, u_max, None, inputs)
         for samples in np.atleast_1d(delay):
-            whole_number("delay", samples, 0)
-        self._delay = per_channel("delay", delay, inputs).astype(int)
-        self._noise = per_channel("noise", noise, outputs)
+            whole_number(samples, "delay", 0)
+        self._delay = per_channel(delay, "delay", inputs).astype(int)
+        self._noise = per_channel(noise, "noise", outputs)
+        if (self._noise < 0).any():
+            raise ValueError(f"noise is a standard deviation, so cannot be negative: {noise!r}")
         self._measure_load = measure_load and disturbance is not None
 
         self.metadata = {
@@ -94,7 +99,7 @@ class SystemEnv(gymnasium.Env[Observation, Array]):
 
     def step(self, action: Array) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         self._past.appendleft(
-            np.clip(per_channel("action", action, len(self._u0)), self._low, self._high)
+            np.clip(per_channel(action, "action", len(self._u0)), self._low, self._high)
         )
         self._x = self._advance(self._t * self.dt, self._inputs(self._delay))
         self._t += 1
@@ -112,16 +117,14 @@ class SystemEnv(gymnasium.Env[Observation, Array]):
             return self._x
         if self.system.isdtime(strict=True):
             return np.array(self.system.dynamics(time, self._x, inputs), dtype=float)
-        solution = solve_ivp(
-            self.system.dynamics,
-            (time, time + self.dt),
-            self._x,
-            args=(inputs,),
-            method="LSODA",  # switches to a stiff solver by itself
-            rtol=1e-8,
-            atol=1e-11,
-        )
-        return solution.y[:, -1] if solution.success else np.full_like(self._x, np.nan)
+        rate = partial(self.system.dynamics, u=inputs)
+        # LSODA copes with stiffness, but left to itself it never gives up on a singularity.
+        solver = LSODA(rate, time, self._x, time + self.dt, rtol=1e-8, atol=1e-11)
+        for _ in range(MAX_SOLVER_STEPS):
+            solver.step()
+            if solver.status != "running":
+                break
+        return solver.y if solver.status == "finished" else np.full_like(self._x, np.nan)
 
     def _observe(self) -> tuple[Observation, dict[str, Any]]:
         inputs = self._inputs(np.maximum(self._delay - 1, 0))
