@@ -5,6 +5,8 @@ from functools import wraps
 
 import typer
 
+from lazyctl.cli import demo, simulate
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
@@ -27,3 +29,7 @@ def register(command: Callable[..., None]) -> None:
             raise typer.Exit(1) from None
 
     app.command()(guarded)
+
+
+register(demo.demo)
+register(simulate.simulate)

@@ -1,0 +1,70 @@
+import json
+
+import numpy as np
+import pandas
+import pytest
+from typer.testing import CliRunner
+
+import lazyctl
+from lazyctl.cli import app
+
+
+def simulate(line, *more):
+    return CliRunner().invoke(app, ["simulate", *line.split(), *map(str, more)])
+
+
+def report(line, *more):
+    result = simulate(line, "--json", *more)
+    assert result.exit_code == 0, result.output or result.exception
+    return json.loads(result.stdout)["controllers"]
+
+
+def test_scores_equal_the_librarys_for_any_number_of_processes():
+    plant = lazyctl.make_plant("cubic", steps=30, wear=0.5, rate=0.2)
+    pid = lazyctl.tune_pid(plant, seeds=[5])
+    expected = [lazyctl.run_loop(plant, pid, seed=seed).scores._asdict() for seed in (5, 6, 7)]
+    for jobs in (1, 2):
+        line = (
+            f"cubic --controller pid --steps 30 --wear 0.5 --rate 0.2 --first-seed 5 --jobs {jobs}"
+        )
+        scores = report(line)["pid"]
+        assert scores["runs"] == expected
+        assert scores["cost"] == pytest.approx(np.mean([run["cost"] for run in expected]))
+
+
+def test_prints_a_table_and_saves_steps_and_a_plot(tmp_path):
+    csv, plot = tmp_path / "runs.csv", tmp_path / "run.svg"
+    result = simulate("PH --controller PID --steps 10 --seeds 2", "--csv", csv, "--plot", plot)
+    assert "settled" in result.stdout
+    assert "±" in result.stdout
+    steps = pandas.read_csv(csv)
+    assert steps.groupby(["controller", "seed"]).size().to_dict() == {
+        ("pid", 0): 10,
+        ("pid", 1): 10,
+    }
+    assert steps["base_flow"].between(8, 24).all()
+    assert "<svg" in plot.read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("boiler", "four_tanks"),
+        ("Pendulum-v1", "observe a Dict"),
+        ("ph --noise 5", "noise"),
+        ("ph --plot nowhere/run.png", "create the folder"),
+        ("ph --plot run.doc", ".png"),
+        ("ph --csv .", "is a folder"),
+        ("ph --model missing.npz", "missing.npz"),
+        ("ph --model a.npz --csv ./a.npz", "overwritten"),
+        ("ph --model a.npz --identify", "not both"),
+        ("ph --identify --log-steps 0", "needs a log"),
+        ("ph --log-steps 3", "too little data"),
+    ],
+)
+def test_a_mistake_ends_in_one_line(line, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = simulate(line)
+    assert result.exit_code == 1
+    [error] = result.stderr.splitlines()
+    assert message in error
