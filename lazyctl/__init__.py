@@ -6,6 +6,7 @@ from lazyctl.experiments.pid import PID
 from lazyctl.experiments.plants import make_plant
 from lazyctl.experiments.runner import record, run_loop
 from lazyctl.experiments.tuning import tune_pid
+from lazyctl.files.logs import read_log
 from lazyctl.files.saveable import load
 from lazyctl.local.regressor import LazyRegressor
 
@@ -18,6 +19,7 @@ __all__ = [
     "multisine",
     "prbs",
     "random_steps",
+    "read_log",
     "record",
     "run_loop",
     "tune_pid",
