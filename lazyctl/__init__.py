@@ -9,11 +9,13 @@ from lazyctl.experiments.tuning import tune_pid
 from lazyctl.files.logs import read_log
 from lazyctl.files.saveable import load
 from lazyctl.local.regressor import LazyRegressor
+from lazyctl.selection.identification.identify import identify
 
 __all__ = [
     "NARX",
     "PID",
     "LazyRegressor",
+    "identify",
     "load",
     "make_plant",
     "multisine",

@@ -1,0 +1,1 @@
+"""From a log to a validated plant model: `identify` and `diagnose`."""

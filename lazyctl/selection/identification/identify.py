@@ -1,0 +1,79 @@
+"""Choose a plant model's structure from its log."""
+
+import numbers
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lazyctl.dynamics.narx import NARX
+from lazyctl.dynamics.record import read_record
+from lazyctl.selection.identification.candidates import Candidate
+from lazyctl.selection.identification.evidence import Evidence
+from lazyctl.selection.identification.holdout import Holdout
+from lazyctl.selection.identification.moves import Space
+from lazyctl.selection.identification.screening import screen
+from lazyctl.selection.identification.search import Ledger, Search
+
+_USUAL_ROWS = 1500
+_USUAL_BUDGET = 12e6  # in the units of `Candidate.query_work`
+
+
+def identify(
+    u: ArrayLike,
+    y: ArrayLike,
+    d: ArrayLike | None = None,
+    *,
+    groups: Any = None,
+    dt: float | None = None,
+    feedthrough: bool = False,
+    effort: float = 1.0,
+    n_jobs: int = -1,
+    progress: bool | None = None,
+) -> NARX:
+    """Fit a `NARX` to a log, choosing its lags, delays, inputs and local models.
+
+    Candidates race on the error of free runs over held-out blocks of the log. Of those that do
+    equally well, the smallest is returned, fitted to the whole log.
+
+    Parameters
+    ----------
+    u, y, d, groups
+        As for `NARX.fit`: inputs, outputs, measured disturbances and experiment labels.
+    dt : float, optional
+        The sample time. A pandas index of times supplies it, in seconds.
+    feedthrough : bool
+        Allow u[t] to reach y[t], and care less about size. Controllers refuse such a delay of 0.
+    effort : float
+        Multiplies the budget. It counts operations, not seconds, so results repeat.
+    n_jobs : int
+        Workers, as joblib counts them: -1 is every core. The result does not depend on it.
+    progress : bool, optional
+        Show a progress bar. By default a terminal gets one.
+    """
+    if not isinstance(effort, numbers.Real) or not 0 < effort < np.inf:
+        raise ValueError(f"effort must be a positive number, 1 by default; got {effort!r}")
+    NARX(dt=dt)  # refuses a wrong dt before the search, not after
+    evidence = Evidence(read_record(u, y, d, groups))
+    best = _choose(evidence, feedthrough, effort, n_jobs, progress)
+    structure = evidence.structure(best.lags)
+    lags: dict[str, Any] = {f"{s}_lags": getattr(structure, s) or None for s in "yud"}
+    return NARX(**lags, dt=dt, **best.options(evidence.rows)).fit(u, y, d, groups=groups)
+
+
+def _choose(
+    evidence: Evidence, feedthrough: bool, effort: float, jobs: int, progress: bool | None
+) -> Candidate:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    newest, length = 0 if feedthrough else 1, np.clip(evidence.rows / _USUAL_ROWS, 1, 60)
+    budget = effort * _USUAL_BUDGET * length**0.7
+    shown = sys.stderr.isatty() if progress is None else progress
+    with Progress(console=Console(stderr=True), transient=True, disable=not shown) as bar:
+        task = bar.add_task("Identifying", total=budget)
+        space = Space(evidence, screen(evidence, newest), newest)
+        holdout = Holdout(evidence, space.depth, int(_USUAL_ROWS * length**0.2))
+        ledger = Ledger(holdout, jobs, lambda spent: bar.update(task, completed=spent))
+        return Search(space, ledger, budget, thrift=0.005 if feedthrough else 0.03).best()
