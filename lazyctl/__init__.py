@@ -1,5 +1,6 @@
 """Control a plant that nobody has modelled, from its samples alone."""
 
+from lazyctl.dynamics.forecaster import Forecaster
 from lazyctl.dynamics.narx import NARX
 from lazyctl.experiments.excitation import multisine, prbs, random_steps
 from lazyctl.experiments.pid import PID
@@ -14,6 +15,7 @@ from lazyctl.selection.identification.identify import identify
 __all__ = [
     "NARX",
     "PID",
+    "Forecaster",
     "LazyRegressor",
     "identify",
     "load",

@@ -8,7 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_record, as_sample
+from lazyctl.dynamics.backtest import Backtest
+from lazyctl.dynamics.ensemble import Method
+from lazyctl.dynamics.forecast import Forecast
 from lazyctl.dynamics.inverse import inverse_learner, inverse_order
+from lazyctl.dynamics.plant_forecast import backtest_plant, forecast_plant
 from lazyctl.dynamics.record import Record, read_record
 from lazyctl.dynamics.simulation import simulate
 from lazyctl.dynamics.structure import Structure, expand_lags
@@ -198,6 +202,33 @@ class NARX(Saveable):
         tape, start = self._tape_from(u, y, d)
         simulate(learner, self._structure, tape, start, progress)
         return tape[:, 0 if np.ndim(y) == 1 else slice(self._channels["y"])].copy()
+
+    def forecast(
+        self, u: ArrayLike, y: ArrayLike, d: ArrayLike | None = None, **method: Any
+    ) -> Forecast:
+        """The len(u) - len(y) outputs after `y`, with intervals: `simulate` with error bars.
+
+        `u` and `d` start at the same row as `y`, and run on with the planned values. The options
+        are `strategy`, `criterion` and `k`, as for `Forecaster`.
+        """
+        return forecast_plant(self, Method(**method), u, y, d)
+
+    def backtest(
+        self,
+        u: ArrayLike,
+        y: ArrayLike,
+        d: ArrayLike | None = None,
+        *,
+        horizon: int,
+        start: int | None = None,
+        stride: int | None = None,
+        learn: bool = True,
+        groups: Any = None,
+        **method: Any,
+    ) -> Backtest:
+        """As `Forecaster.backtest`, with the logged inputs as the plans."""
+        options = {"horizon": horizon, "start": start, "stride": stride, "learn": learn}
+        return backtest_plant(self, Method(**method), (u, y, d, groups), **options)
 
     def inverse(
         self, target: ArrayLike, u: ArrayLike, y: ArrayLike, d: ArrayLike | None = None
