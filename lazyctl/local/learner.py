@@ -15,6 +15,7 @@ from lazyctl.local.memory import memory_state, new_memory, restore_memory
 from lazyctl.local.rule import Rule
 
 _BATCH = 64  # fewer queries than this are not worth a thread
+_TELLING_SAMPLES = 20  # to take an input for constant
 _VALIDATED_SAMPLES = 1000  # to choose a global k
 
 
@@ -67,7 +68,11 @@ class Learner:
 
     @classmethod
     def fit(cls, rule: Rule, x: np.ndarray, y: np.ndarray) -> Self:
-        learner = cls(rule, new_memory(rule, x, y), rule.bandwidths(x.shape[1]))
+        memory, n = new_memory(rule, x, y), x.shape[1]
+        used = np.count_nonzero(memory.deviation[:n] * memory.weights)
+        # A few samples, or a plant at rest, do not show which inputs will move.
+        idle = n - int(used) if used and len(x) >= _TELLING_SAMPLES else 0
+        learner = cls(rule, memory, rule.bandwidths(n, idle))
         if rule.global_k and len(x) > 1:
             return cls(rule, learner.memory, learner._best_global_k())
         return learner

@@ -40,6 +40,8 @@ class Rule:
             object.__setattr__(self, name, tuple(value) if isinstance(value, list) else value)
         one_of(self.kernel, "kernel", ("rectangular", "smooth"))
         one_of(self.metric, "metric", ("euclidean", "manhattan"))
+        for name in ("global_k", "scale", "relevance"):
+            one_of(getattr(self, name), name, (True, False))
         for degree in self.degrees(1) or [None]:
             one_of(degree, "degree", (0, 1, 2))
         for name, least in (("combine", 1), ("capacity", 2)):
@@ -50,7 +52,8 @@ class Rule:
             if len(ks) not in (1, 2) or ks[0] > ks[-1]:
                 raise ValueError(f"k must be a number, or (fewest, most) in order; got {self.k}")
         for name in ("ridge", "weights"):
-            values = as_numbers(0 if getattr(self, name) is None else getattr(self, name), name)
+            unweighted = name == "weights" and self.weights is None
+            values = as_numbers(1 if unweighted else getattr(self, name), name)
             if not np.all(np.isfinite(values) & (values >= 0)):
                 raise ValueError(f"{name} must be finite and not negative; got {values}")
         if np.shape(self.ridge) not in ((), (2,)):
@@ -64,10 +67,14 @@ class Rule:
             return [1, 2] if inputs <= _MOST_QUADRATIC_INPUTS else [1]
         return sorted(set(np.ravel(self.degree).tolist()))
 
-    def bandwidths(self, inputs: int) -> np.ndarray:
-        """The numbers of neighbours to try: all in a range, or a short ladder if smooth."""
+    def bandwidths(self, inputs: int, idle: int = 0) -> np.ndarray:
+        """The numbers of neighbours to try: all in a range, or a short ladder if smooth.
+
+        `idle` of the inputs are constant or ignored, and call for no neighbours.
+        """
         if self.k is None:
-            unit = min(term_count(inputs, int(self.degrees(inputs)[-1])), 4 * (inputs + 1))
+            used = inputs - idle
+            unit = min(term_count(used, int(self.degrees(inputs)[-1])), 4 * (used + 1))
             ladder = 10 + unit * np.array([2, 4, 8])
         else:
             fewest, most = np.broadcast_to(self.k, 2)
