@@ -1,6 +1,7 @@
 """A plant model with no equations."""
 
 import dataclasses
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -69,8 +70,8 @@ class NARX(Saveable):
         for signal, spec in self._specs.items():
             expand_lags(*spec, None, signal)
             self._specs[signal] = (_plain(spec[0]), _plain(spec[1]))
-        if dt is not None and not 0 < dt < np.inf:
-            raise ValueError(f"dt must be a positive sample time; got {dt}")
+        if dt is not None and not (isinstance(dt, numbers.Real) and 0 < float(dt) < np.inf):
+            raise ValueError(f"dt must be a positive number, the sample time; got {dt!r}")
         if unknown := set(local) - set(Rule().options()):
             raise TypeError(f"NARX has no option {sorted(unknown)}; see help(lazyctl.NARX)")
         names = {"y": y_names, "u": u_names, "d": d_names}
@@ -119,11 +120,7 @@ class NARX(Saveable):
         with NaN, or a skip in a pandas index.
         """
         record = read_record(u, y, d, groups, names=self._given_names)
-        if len(record.tape) < max(record.channels.values()):
-            raise ValueError(
-                f"u has shape {np.shape(u)} and y {np.shape(y)}, with more channels than samples; "
-                "expected (samples, channels), time first: transpose them"
-            )
+        record.refuse_transposed()
         structure = self._structure_for(record.channels)
         x, targets = structure.samples(record.tape, record.starts)
         if len(x) < 2:
@@ -144,6 +141,8 @@ class NARX(Saveable):
         """Add rows that follow on from the last ones learned; call `reset` first if they don't."""
         record = self._read(u, y, d, groups)
         if not self._channels:
+            if len(record.tape) > 1:  # one row is what `learn` passes
+                record.refuse_transposed()
             self._open(record.channels)
             self._names, self._flat = record.names, np.ndim(y) == 1
             self.dt = self.dt or record.dt
@@ -240,14 +239,15 @@ class NARX(Saveable):
         """
         learner, structure = self._fitted(), self._structure
         order, outputs = inverse_order(structure), self._channels["y"]
-        tape = self._read(u, y, d).tape[-structure.depth - 1 :]
+        record = self._read(u, y, d)
+        tape = record.tape[np.flatnonzero(record.starts).max(initial=0) :][-structure.depth - 1 :]
         start = len(tape)
         tape = np.vstack([tape, np.repeat(tape[-1:], self.delay, axis=0)])
         tape[start - 1 :, outputs : outputs + self._channels["u"]] = 0  # reach no regressor below
         wanted = self._sample(target, "target", "y")
         needed = structure.depth + (self.delay == 0)
         if start < needed or not np.isfinite([*tape[start - needed :].flat, *wanted]).all():
-            raise ValueError(f"target and the last {needed} rows of u and y must be finite")
+            raise ValueError(f"target and the last {needed} rows must be finite, with no gap")
         simulate(learner, structure, tape[:-1], start, progress=False)
         sample = np.r_[structure.cut(tape, np.array([len(tape) - 1]))[0], wanted]
         if self._inverse is None or self._inverse.memory.seen != learner.memory.seen:
@@ -290,16 +290,19 @@ class NARX(Saveable):
         """A tape of len(u) rows whose first outputs are `y`, and the first row left to predict."""
         first = as_record(y, "y", channels=self._channels["y"], names=self._names["y"])
         start, depth = len(first), self._structure.depth
-        if not depth <= start <= len(u):
+        rows = len(as_record(u, "u", channels=self._channels["u"], names=self._names["u"]))
+        if not depth <= start <= rows:
             raise ValueError(
                 f"y has {start} rows; expected the first outputs: at least {depth} rows, "
-                f"and no more than u has ({len(u)})"
+                f"and no more than u has ({rows})"
             )
-        tape = self._read(u, np.pad(first, ((0, len(u) - start), (0, 0))), d).tape
-        used = tape[start - depth :, np.unique(self._structure.columns)]
-        if len(gaps := np.argwhere(~np.isfinite(used))):
+        record = self._read(u, np.pad(first, ((0, rows - start), (0, 0))), d)
+        tape, oldest = record.tape, start - depth
+        gaps = np.isnan(tape[oldest:, np.unique(self._structure.columns)]).any(axis=1)
+        gaps[1:] |= record.starts[oldest + 1 :]
+        if gaps.any():
             raise ValueError(
-                f"row {start - depth + gaps[0, 0]} of u, y or d is not finite: "
+                f"row {oldest + gaps.argmax()} of u, y or d is not finite, or follows a skip: "
                 "run each stretch between gaps on its own"
             )
         return tape, start
@@ -351,7 +354,8 @@ class NARX(Saveable):
     @classmethod
     def _restore(cls, state: State, **callables: Any) -> Self:
         model = cls(**state["options"])
-        model.dt, model._names = state["dt"], dict(state["names"])
+        model.dt = state["dt"] and float(state["dt"])
+        model._names = {signal: _plain(state["names"][signal]) for signal in "yud"}
         if "learner" in state:
             structure = model._structure_for(state["channels"])
             learner = Learner.restore(model._rule, state["learner"])
@@ -360,7 +364,7 @@ class NARX(Saveable):
                 raise ValueError("the samples do not match the lags")
             model._adopt(structure, learner)
             restore_array(model._recent, state["recent"])
-            model._flat = state["flat"]
+            model._flat = bool(state["flat"])
         return model
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazyctl.arguments import as_record, names_of
+from lazyctl.kernels.query import LARGEST
 
 Names = Mapping[str, Sequence[str] | None]
 
@@ -18,6 +19,14 @@ class Record:
     channels: dict[str, int]  # for "y", "u" and "d"
     names: dict[str, Sequence[str] | None]
     dt: float | None  # from a pandas index
+
+    def refuse_transposed(self) -> None:
+        rows, channels = len(self.tape), self.channels
+        if 0 < rows < max(channels.values()):
+            raise ValueError(
+                f"u has shape {rows, channels['u']} and y {rows, channels['y']}, with more "
+                "channels than samples; expected (samples, channels), time first: transpose them"
+            )
 
 
 def read_record(
@@ -56,8 +65,10 @@ def read_record(
         starts[1:] = labels[1:] != labels[:-1]
     if indices:
         dt = _mark_skips(indices[0], starts)
+    tape = np.hstack(list(arrays.values()))
+    tape[np.abs(tape) >= LARGEST] = np.nan  # no measurement, but a logger's mark for a bad one
     return Record(
-        tape=np.hstack(list(arrays.values())),
+        tape=tape,
         starts=starts,
         channels={"d": 0} | {signal: array.shape[1] for signal, array in arrays.items()},
         names={signal: names.get(signal) or names_of(given[signal]) for signal in given},

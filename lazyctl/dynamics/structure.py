@@ -9,6 +9,8 @@ import numpy as np
 from lazyctl.arguments import whole_number
 from lazyctl.kernels.lags import Regressors
 
+_DEEPEST = 100_000
+
 Lags = tuple[tuple[int, ...], ...]
 """Absolute lags, ascending, for each channel of a signal."""
 
@@ -23,6 +25,7 @@ def expand_lags(lags: Any, delay: Any, channels: int | None, signal: str) -> Lag
     delays = list(delay) if np.iterable(delay) else [1 if delay is None else delay]
     if channels is None:
         channels = max(len(entries), len(delays))
+    whole_number(channels, f"the number of channels of {signal}", 0, _DEEPEST)
     for values, given, label in ((entries, lags, name), (delays, delay, delay_name)):
         if np.iterable(given) and len(values) != channels:
             raise ValueError(
@@ -36,9 +39,11 @@ def expand_lags(lags: Any, delay: Any, channels: int | None, signal: str) -> Lag
             raise ValueError(
                 f"{name}={lags} gives absolute lags: nest every channel's, and omit {delay_name}"
             )
-        return tuple(tuple(sorted({whole_number(i, name, least) for i in e})) for e in entries)
-    firsts = [whole_number(first, delay_name, least) for first in delays]
-    counts = [whole_number(count, name, 0) for count in entries]
+        return tuple(
+            tuple(sorted({whole_number(i, name, least, _DEEPEST) for i in e})) for e in entries
+        )
+    firsts = [whole_number(first, delay_name, least, _DEEPEST) for first in delays]
+    counts = [whole_number(count, name, 0, _DEEPEST) for count in entries]
     return tuple(tuple(range(a, a + count)) for a, count in zip(firsts, counts, strict=True))
 
 
