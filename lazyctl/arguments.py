@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
-    """A float64 copy. Missing values of pandas become NaN."""
+    """A float64 copy. Masked values, and the missing values of pandas, become NaN."""
     if hasattr(values, "toarray"):
         raise TypeError(f"{name} is sparse, which is not supported: pass {name}.toarray()")
     try:
         if hasattr(values, "isna"):
             values = values.to_numpy(na_value=np.nan) if values.isna().any(axis=None) else values
+        elif isinstance(values, np.ma.MaskedArray):
+            values = np.where(values.mask, np.nan, values.data)
         array = np.asarray(values)
         if array.dtype.kind == "c":
             raise ValueError("Complex data not supported")
@@ -58,8 +60,10 @@ def as_record(
 def as_sample(
     values: Any, name: str, *, channels: int | None = None, names: Sequence[str] | None = None
 ) -> np.ndarray:
-    """One value per channel. A pandas row labelled with all of `names` is matched to them."""
-    if names and hasattr(values, "loc") and set(names) <= set(values.index):
+    """One value per channel. A pandas row labelled with `names` is matched to them."""
+    if names and hasattr(values, "loc") and set(names) & set(values.index):
+        if missing := [label for label in names if label not in values.index]:
+            raise ValueError(f"{name} lacks the labels {missing}; it has {list(values.index)}")
         values = values.loc[list(names)]
     sample = np.atleast_1d(as_numbers(values, name))
     if sample.ndim != 1 or len(sample) != (len(sample) if channels is None else channels):
@@ -78,9 +82,11 @@ def per_channel(values: ArrayLike, name: str, channels: int) -> np.ndarray:
     return np.array(np.broadcast_to(array, channels))
 
 
-def whole_number(value: Any, name: str, least: int) -> int:
+def whole_number(value: Any, name: str, least: int, most: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}")
+    if most is not None and int(value) > most:
+        raise ValueError(f"{name} must be at most {most:,}; got {value!r}")
     return int(value)
 
 

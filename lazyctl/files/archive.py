@@ -54,7 +54,7 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[str, State]:
             if version <= VERSION:
                 document = json.loads(text, object_hook=resolve)
                 return str(document["kind"]), document["state"]
-        except (*_DAMAGE, TypeError) as error:
+        except (*_DAMAGE, TypeError, OverflowError) as error:
             raise damaged(path, error) from error
     raise ValueError(
         f"{path} has format version {version}, and this lazyctl reads up to {VERSION}: upgrade it"

@@ -65,7 +65,7 @@ def load(path: str | os.PathLike[str], **callables: Any) -> Any:
         missing = [name for name in state["needs"] if name not in callables]
         if not missing:
             return _KINDS[kind]._restore(state, **callables)
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise damaged(path, error) from error
     raise ValueError(f"{path} does not store its {missing[0]}: call load(path, {missing[0]}=...)")
 

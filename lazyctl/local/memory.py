@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lazyctl.arguments import whole_number
+from lazyctl.arguments import one_of, whole_number
 from lazyctl.files.archive import State
 from lazyctl.files.saveable import restore_array
 from lazyctl.kernels.lanes import aligned, padded
@@ -13,6 +13,7 @@ from lazyctl.kernels.tree import build_tree, stored_rows
 from lazyctl.local.rule import Rule
 
 _LEAST_CAPACITY = 20_000
+_MOST_CAPACITY = 10**9
 _STATISTICS = ("mean", "scatter", "low", "high")
 
 
@@ -49,8 +50,9 @@ def memory_state(memory: Memory) -> State:
 
 def restore_memory(rule: Rule, state: State) -> Memory:
     rows, n = np.ascontiguousarray(state["rows"], float), whole_number(state["inputs"], "inputs", 1)
+    one_of(rows.ndim, "the samples' dimensions", (2,))
     width = n + whole_number(rows.shape[1] - n - 1, "outputs", 1)
-    capacity = whole_number(state["capacity"], "capacity", max(len(rows), 2))
+    capacity = whole_number(state["capacity"], "capacity", max(len(rows), 2), _MOST_CAPACITY)
     if not np.abs([rows.min(initial=0), rows.max(initial=0)]).max() < LARGEST:
         raise ValueError(f"samples must be finite, and smaller than {LARGEST:g}")
     weights = np.ones(n) if rule.weights is None else np.array(rule.weights, float)
@@ -80,6 +82,8 @@ def restore_memory(rule: Rule, state: State) -> Memory:
     )
     for name in _STATISTICS:
         restore_array(getattr(memory, name), state[name])
+        if len(rows) and not np.isfinite(state[name]).all():
+            raise ValueError(f"the samples' {name} must be finite")
     if len(rows):
         rescale(memory)
     memory.tree = build_tree(rows, metric, manhattan, capacity)  # now that the metric is known

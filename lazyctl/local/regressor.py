@@ -97,7 +97,8 @@ class LazyRegressor(Saveable):
         if "_learner" not in self.__dict__:
             self.fit(as_sample(x, "x")[None], as_numbers(y, "y")[None])
             return
-        point, target = self._point(x), np.array(y, float, ndmin=1)
+        point = self._point(x)
+        target = np.array([y]) if isinstance(y, float) else np.atleast_1d(as_numbers(y, "y"))
         if target.ndim != 1 or not learn_one(self._learner.memory, point, target):
             self._refuse(point)
             _finite(as_sample(y, "y", channels=self._learner.memory.outputs), "y")
@@ -174,7 +175,7 @@ class LazyRegressor(Saveable):
         return inputs
 
     def _point(self, x: Any) -> np.ndarray:
-        if type(x) is np.ndarray and x.ndim == 1:
+        if type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind == "f":
             return x.astype(float)  # the kernel checks the rest, faster than Python could
         return as_sample(x, "x", names=self._names)
 
@@ -193,7 +194,7 @@ class LazyRegressor(Saveable):
         regressor = cls(**state["options"])
         if "learner" in state:
             learner = Learner.restore(Rule(**state["rule"]), state["learner"])
-            regressor._adopt(learner, state["flat"], state["names"])
+            regressor._adopt(learner, bool(state["flat"]), state["names"])
         return regressor
 
 
