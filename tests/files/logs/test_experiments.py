@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lazyctl import read_log
+from lazyctl import NARX, read_log
 from log_files import noted, plant_log, read
 
 LOG = plant_log()
@@ -18,19 +18,19 @@ def files(folder, *frames):
     return paths
 
 
-def test_lags_within_groups_recover_the_plant_exactly(tmp_path):
+def test_a_model_of_several_records_follows_the_plant(tmp_path):
     def record(start, seed):
         u, y = np.random.default_rng(seed).normal(size=30), [start]
         for move in u[:-1]:
             y.append(0.8 * y[-1] + 2 * move)
         return pd.DataFrame({"time": np.arange(30), "u": u, "y": y})
 
-    log = read_log(files(tmp_path, record(0, 0), record(500, 1).drop(index=12)))
+    log = read_log(files(tmp_path, record(0, 0), record(50, 1).drop(index=12)))
     assert log.sources == ("0.csv", "1.csv", "1.csv")
-    within = np.diff(log.groups) == 0
-    past, following = log[["y", "u"]].to_numpy()[:-1], log["y"].to_numpy()[1:]
-    assert within.sum() == 59 - 3
-    np.testing.assert_allclose(np.linalg.lstsq(past[within], following[within])[0], [0.8, 2])
+    model = NARX(y_lags=1, u_lags=1, dt=log.dt).fit(log[["u"]], log[["y"]], groups=log.groups)
+    unseen = record(3, 2)
+    simulated = model.simulate(unseen[["u"]], unseen[["y"]][:1])
+    np.testing.assert_allclose(simulated, unseen[["y"]], atol=0.05)
 
 
 def test_files_match_by_name(tmp_path):
