@@ -50,7 +50,7 @@ class Method:
             if whole_number(self.criterion, "criterion", 1) > _MOST_CRITERION:
                 raise ValueError(f"criterion is at most {_MOST_CRITERION}; got {self.criterion}")
         if self.k is not None:
-            ks = np.ravel(Rule(k=self.k).k).tolist()
+            ks = np.asarray(Rule(k=self.k).k).ravel().tolist()
             if not 2 <= ks[0] <= ks[-1] <= _MOST_K:
                 raise ValueError(f"k must lie between 2 and {_MOST_K}; got {self.k}")
             object.__setattr__(self, "k", (ks[0], ks[-1]))
@@ -72,7 +72,7 @@ class Method:
         if self.k:
             return {"given k": {"k": self.k}}
         terms, phases = 1 + data.x.shape[1], min(_INTERPOLATED_ROWS // len(data), _MOST_PHASES)
-        narrow = {"k": (4, 12), "recent": True}
+        narrow: dict[str, Any] = {"k": (4, 12), "recent": True}
         choices = {
             "wide": {"k": (min(terms + 1, 50), min(max(3 * terms, 40), 80))},
             "narrow": narrow,
@@ -97,11 +97,11 @@ class Method:
         return families
 
     def _direct(self, data: Trajectories, strategy: str) -> dict[str, Family]:
-        choices = {name: {"ridge": 1e-2} | c for name, c in self._neighbourhoods(data).items()}
+        choices = self._neighbourhoods(data)
         if "narrow" in choices:  # a ridge that tames noise would flatten dense, exact data
             choices["noise-free"] = choices["narrow"] | {"ridge": 1e-6}
         return {
-            f"{strategy}, {name}": (Direct(**options, jointly=strategy == "mimo"),)
+            f"{strategy}, {name}": (Direct(**{"ridge": 1e-2, **options}, jointly=strategy == "mimo"),)
             for name, options in choices.items()
         }
 

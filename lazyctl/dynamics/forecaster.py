@@ -47,6 +47,8 @@ class Forecaster(Saveable):
         When it is exceeded, the oldest eighth goes.
     """
 
+    _clock: Clock | None
+
     def __init__(
         self,
         *,
@@ -90,11 +92,11 @@ class Forecaster(Saveable):
         self._append(series, tape, starts, clock)
         return self
 
-    def partial_fit(self, series: ArrayLike, *, groups: Any = None) -> Self:
+    def partial_fit(self, series: Any, *, groups: Any = None) -> Self:
         """Add samples that follow on from the last; call `reset` first if they don't."""
         tape, starts, clock = _read(series, groups, self._channels, self._names, self._clock)
         if clock and self._clock and clock.kind == self._clock.kind:
-            starts[0] = abs(self._clock.offset(series.index[0])) >= 0.5  # type: ignore[union-attr]
+            starts[0] = abs(self._clock.offset(series.index[0])) >= 0.5
         self._append(series, tape, starts, clock)
         return self
 
@@ -181,7 +183,7 @@ class Forecaster(Saveable):
         self._starts: list[np.ndarray] = []
         self._channels: int | None = None
         self._names: tuple[str, ...] | None = None
-        self._clock: Clock | None = None
+        self._clock = None
         self._outlook: Outlook | None = None
         self._flat, self._broken, self._stale, self._dropped = True, False, True, 0
 

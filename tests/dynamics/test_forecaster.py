@@ -7,6 +7,8 @@ import pytest
 
 import lazyctl
 from lazyctl import Forecaster
+from lazyctl.dynamics.structure import Structure
+from lazyctl.dynamics.trajectories import Trajectories
 
 STRATEGIES = ["auto", "iterated", "direct", "mimo", "combined"]
 
@@ -65,13 +67,18 @@ def test_one_channel_helps_to_predict_another():
     assert forecast.interval()[0].shape == (3, 2)
 
 
-def test_interpolation_is_chosen_for_a_smooth_oscillation_and_not_for_a_map():
-    def share(series):
-        weights = Forecaster(lags=2).fit(series).forecast(1).weights
-        return weights.get("iterated, interpolated", 0)
+def test_interpolated_rows_are_the_signal_between_its_samples():
+    def signal(t):
+        return np.sin(0.9 * t) + np.cos(0.37 * t)
 
-    assert share(np.exp(2 * np.sin(0.41 * np.arange(80)))) > 0.5
-    assert share(logistic(300)) < 0.3
+    tape = signal(np.arange(90.0))[:, None]
+    tape[40] = np.nan
+    data = Trajectories.from_tape(Structure(((1, 2),), (), ()), tape, np.zeros(90, bool))
+    rows, times = data.interpolated(4)
+    times = times + np.where(times < 38, 2, 5)  # rows lost to the lags and the gap
+    assert len(rows) > 3 * len(data)
+    np.testing.assert_allclose(np.c_[rows.y, rows.x], signal(times[:, None] - [0, 1, 2]), atol=0.01)
+    np.testing.assert_array_equal(rows.follows[1:], np.diff(times) == 1)
 
 
 def test_a_forecast_works_as_a_plain_array(fitted):
@@ -145,7 +152,7 @@ def test_divergence_is_named_and_stays_finite(options):
 
 
 def test_a_start_outside_the_data_is_reported(fitted):
-    assert fitted.forecast(3, history=[1, -1, 1, -1, 1, -1]).left_data_at == 0
+    assert fitted.forecast(3, history=[1.5] * 6).left_data_at == 0
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
