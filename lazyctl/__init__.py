@@ -1,5 +1,9 @@
 """Control a plant that nobody has modelled, from its samples alone."""
 
+from lazyctl.controllers.inverse import InverseController
+from lazyctl.controllers.optimal import OptimalController
+from lazyctl.controllers.self_tuning import SelfTuningController
+from lazyctl.controllers.status import Flag
 from lazyctl.dynamics.forecaster import Forecaster
 from lazyctl.dynamics.narx import NARX
 from lazyctl.experiments.excitation import multisine, prbs, random_steps
@@ -15,8 +19,12 @@ from lazyctl.selection.identification.identify import identify
 __all__ = [
     "NARX",
     "PID",
+    "Flag",
     "Forecaster",
+    "InverseController",
     "LazyRegressor",
+    "OptimalController",
+    "SelfTuningController",
     "identify",
     "load",
     "make_plant",

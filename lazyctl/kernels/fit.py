@@ -39,6 +39,8 @@ def fit_local(fitter: Fitter, query: Vector, models: Models, slot: int) -> None:
     for output in range(fitter.memory.outputs):
         _blend(fitter, output, models, slot)
     models.novelties[slot] = _novelty(fitter, query)
+    edge = fitter.neighbours.distances[min(fitter.problem.ks[0], fitter.problem.count) - 1]
+    models.radii[slot] = edge if fitter.memory.tree.manhattan else math.sqrt(edge)
 
 
 @kernel

@@ -23,6 +23,12 @@ def exclusive_kernel(function: Function) -> Function:
     return _compiled(function, nogil=False)
 
 
+def precompile(function: Any, *arguments: Any) -> None:
+    """Make a kernel ready for arguments of these types, without running it."""
+    if hasattr(function, "compile"):
+        function.compile(tuple(map(numba.typeof, arguments)))
+
+
 def _compiled(function: Any, nogil: bool) -> Any:
     # Numba names cache files after the function, and notices neither a changed callee in another
     # file nor bounds checking. Putting both in the name keeps stale code from loading.

@@ -79,8 +79,11 @@ def _weigh_by_relevance(memory: Memory) -> None:
 
 
 @kernel
-def store_sample(memory: Memory, x: Vector, y: Vector, replacing: int) -> None:
-    """Keep a sample: in place of slot `replacing` or, if that is -1, wherever there is room."""
+def store_sample(memory: Memory, x: Vector, y: Vector, replacing: int) -> int:
+    """Keep a sample: in place of slot `replacing` or, if that is -1, wherever there is room.
+
+    Returns its slot.
+    """
     slot = replacing
     if slot < 0:
         slot = memory.count if memory.count < memory.capacity else _most_crowded(memory)
@@ -97,6 +100,7 @@ def store_sample(memory: Memory, x: Vector, y: Vector, replacing: int) -> None:
     _observe(memory, row)
     rescale(memory)
     insert(memory.tree, slot, row)
+    return slot
 
 
 @kernel

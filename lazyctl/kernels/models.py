@@ -16,6 +16,7 @@ class Models(Struct):
     press: Matrix  # (slot, output)
     ks: Matrix  # (slot, output): neighbours used by the best candidate
     novelties: Vector  # per slot
+    radii: Vector  # per slot: the scaled distance to the edge of the smallest neighbourhood
     offset: Vector  # scratch
 
 
@@ -31,6 +32,7 @@ def new_models(slots: int, inputs: int, outputs: int, terms: int) -> Models:
         press=np.zeros((slots, outputs)),
         ks=np.zeros((slots, outputs)),
         novelties=np.zeros(slots),
+        radii=np.zeros(slots),
         offset=np.zeros(inputs),
     )
 

@@ -1,0 +1,1 @@
+"""One shared loop, and each control law in its own file."""

@@ -1,0 +1,54 @@
+"""What a controller says about its last step."""
+
+import dataclasses
+import enum
+import functools
+
+from lazyctl.kernels import loop
+
+
+class Flag(enum.Flag):
+    """Conditions that held at a step. None at all means ordinary control."""
+
+    SATURATED = loop.SATURATED
+    OUTSIDE_DATA = loop.OUTSIDE_DATA
+    POORLY_EXCITED = loop.POORLY_EXCITED
+    SENSOR_FAULT = loop.SENSOR_FAULT
+    PLANT_CHANGED = loop.PLANT_CHANGED
+    FELL_BACK = loop.FELL_BACK
+    PROBING = loop.PROBING
+    MANUAL = loop.MANUAL
+    BAD_SETPOINT = loop.BAD_SETPOINT
+    LAW_FAILED = loop.LAW_FAILED
+    OUTPUT_LIMIT = loop.OUTPUT_LIMIT
+    WORK_CAPPED = loop.WORK_CAPPED
+
+
+_MESSAGES = {
+    Flag.SATURATED: "saturated: an input is at a bound or at its rate limit",
+    Flag.OUTSIDE_DATA: "outside the data: moving with caution",
+    Flag.POORLY_EXCITED: "poorly excited: the memory does not yet show how the plant answers",
+    Flag.SENSOR_FAULT: "sensor fault: a reading is missing, wild or frozen, and was not used",
+    Flag.PLANT_CHANGED: "plant changed: it no longer behaves as the older samples say",
+    Flag.FELL_BACK: "fell back: the input comes from the fallback, ramps to u_safe, or is held",
+    Flag.PROBING: "probing: exciting the plant to learn it",
+    Flag.MANUAL: "manual: following the applied input",
+    Flag.BAD_SETPOINT: "bad set-point: it is not finite, so the last good one stands",
+    Flag.LAW_FAILED: "law failed: it found no better input than its last plan's",
+    Flag.OUTPUT_LIMIT: "output limit: an output is, or is planned to be, beyond y_min or y_max",
+    Flag.WORK_CAPPED: "work capped: this is the best plan found within the step's budget",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Status:
+    flags: Flag
+    message: str
+
+
+@functools.lru_cache(maxsize=256)
+def status_of(bits: int, failure: str) -> Status:
+    """`failure` says why the law cannot serve the plant, if that is known."""
+    messages = _MESSAGES | ({Flag.LAW_FAILED: f"law failed: {failure}"} if failure else {})
+    flags = Flag(bits)
+    return Status(flags, "; ".join(messages[flag] for flag in flags) or "ok")

@@ -1,0 +1,123 @@
+"""The last stage of a step: store what is new, and notice when the plant has changed."""
+
+import math
+
+import numpy as np
+
+from lazyctl.kernels.algebra import cholesky, fill, solve_factored
+from lazyctl.kernels.cache import close_step, model_at, wear_out
+from lazyctl.kernels.estimator import BLEND
+from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.lags import gather
+from lazyctl.kernels.loop import Loop
+from lazyctl.kernels.memory import store_sample
+from lazyctl.kernels.models import evaluate
+from lazyctl.kernels.query import usable
+from lazyctl.kernels.search import search
+from lazyctl.kernels.sensor import quantum
+from lazyctl.kernels.tree import read_sample, slot_at
+
+SKIPPED = -2
+
+
+@kernel
+def learn(loop: Loop) -> int:
+    """Return the slot that the sample was stored in, or a negative number."""
+    rollout, stored = loop.rollout, SKIPPED
+    memory, x = rollout.cache.fitter.memory, rollout.regressors.x
+    loop.changed = max(loop.changed - 1, 0)
+    gather(rollout.regressors, loop.history, len(loop.history) - 1)
+    if loop.clean > rollout.now and usable(x) and not _stuck(loop):
+        for j in range(len(x)):
+            column = rollout.regressors.columns[j]
+            if column >= len(loop.y) and loop.states[j] >= 0:
+                x[j] += loop.estimator.means[BLEND, loop.estimator.heads[column]]
+        surprise = _surprise(loop) if loop.ready else 1.0
+        if loop.learn:
+            stored = _admit(loop, surprise)
+        if stored != SKIPPED:
+            stored = store_sample(memory, x, loop.y, stored)
+            wear_out(rollout.cache, x, min(max(surprise, 1.0), 25.0))
+            if not loop.ready:
+                _find_effects(loop)
+    close_step(rollout.cache)
+    return stored
+
+
+@kernel
+def _stuck(loop: Loop) -> bool:
+    """Whether a reading repeats against the model's word: the sensor may be freezing."""
+    stuck = False
+    for output in range(len(loop.y) if loop.ready else 0):
+        slack = 2 * quantum(loop.sensors, output, loop.y_scale[output])
+        gap = abs(loop.estimator.predicted[output] - loop.y[output])
+        stuck |= loop.sensors.repeats[output] > 0 and gap > slack
+    return stuck
+
+
+@kernel
+def _surprise(loop: Loop) -> float:
+    """The model's squared error on the sample, over its expected value. Feeds the change alarm."""
+    cache, x, t = loop.rollout.cache, loop.rollout.regressors.x, loop.tuning
+    slot, surprise = model_at(cache, x), 0.0
+    for output in range(len(loop.y)):
+        error = loop.y[output] - evaluate(cache.models, slot, x, output, loop.gradient)
+        expected = max(cache.models.variances[slot, output], loop.estimator.noise[output])
+        surprise = max(surprise, error * error / expected)
+    loop.alarm = max(loop.alarm + min(surprise, 16.0) - 4.0, 0.0)
+    if loop.alarm > t.change:
+        loop.alarm, loop.changed = 0.0, 2 * loop.horizon
+        if loop.learn:
+            cache.fitter.memory.era += 1
+            fill(cache.vacancy, np.inf)
+    return surprise
+
+
+@kernel
+def _admit(loop: Loop, surprise: float) -> int:
+    """-1 to add the sample, a slot to replace, or SKIPPED: copies of a rest would flatten slopes."""
+    memory, regressors, t = loop.rollout.cache.fitter.memory, loop.rollout.regressors, loop.tuning
+    if memory.count < 2:
+        return -1
+    search(memory.tree, regressors.x, 1, memory.nearest)
+    distance = memory.nearest.distances[0]
+    distance = distance if memory.tree.manhattan else math.sqrt(distance)
+    blur = 0.0
+    for j in range(len(regressors.x)):
+        if regressors.columns[j] < len(loop.y) and loop.ready:
+            blur += loop.estimator.noise[regressors.columns[j]] * memory.tree.metric[j] ** 2
+    if distance > max(t.thin, t.thin_noise * math.sqrt(blur)):
+        return -1
+    slot = slot_at(memory.tree, memory.nearest.places[0])
+    read_sample(memory.tree, slot, memory.row)
+    if memory.row[-1] != memory.era or surprise > t.disagree:
+        return slot
+    return -1 if not loop.ready and _departs(loop) else SKIPPED
+
+
+@kernel
+def _departs(loop: Loop) -> bool:
+    """While the metric is young, a neighbour that is near by it may still differ."""
+    memory, x = loop.rollout.cache.fitter.memory, loop.rollout.regressors.x
+    departs = False
+    for j in range(len(x)):
+        departs |= x[j] != memory.row[j] and not memory.deviation[j]
+    return departs
+
+
+@kernel
+def _find_effects(loop: Loop) -> None:
+    """Each input's summed coefficients in a global linear model, for probing to back off by."""
+    memory, columns = loop.rollout.cache.fitter.memory, loop.rollout.regressors.columns
+    n, outputs, normal = memory.inputs, memory.outputs, memory.normal
+    for i in range(n):
+        for j in range(i, n + outputs):
+            normal[i, j] = memory.scatter[i, j]
+        normal[i, i] *= 1 + 1 / memory.seen**2
+    cholesky(normal, n, n + outputs)
+    for output in range(outputs):
+        solve_factored(normal, n, n + output, loop.gradient)
+        fill(loop.probe.effects[output], 0.0)
+        for j in range(n):
+            if 0 <= columns[j] - outputs < len(loop.u):
+                loop.probe.effects[output, columns[j] - outputs] += loop.gradient[j]

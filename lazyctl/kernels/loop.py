@@ -1,0 +1,107 @@
+"""The state of the loop around every control law, and the limits on what it returns."""
+
+from lazyctl.kernels.algebra import clip
+from lazyctl.kernels.estimator import Estimator
+from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.probe import Probe
+from lazyctl.kernels.rollout import Rollout
+from lazyctl.kernels.sensor import Sensors
+from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
+from lazyctl.kernels.tuning import Tuning
+
+# Status flags
+SATURATED, OUTSIDE_DATA, POORLY_EXCITED, SENSOR_FAULT, PLANT_CHANGED = 1, 2, 4, 8, 16
+FELL_BACK, PROBING, MANUAL, BAD_SETPOINT, LAW_FAILED = 32, 64, 128, 256, 512
+OUTPUT_LIMIT, WORK_CAPPED = 1024, 2048
+
+# Who chooses a step's input
+BY_LAW, BY_PROBE, BY_FALLBACK, BY_HAND = range(4)
+
+
+class Loop(Struct):
+    tuning: Tuning
+    rollout: Rollout
+    estimator: Estimator
+    sensors: Sensors
+    probe: Probe
+    states: Indices  # per regressor: the estimator's state that moves it, or -1
+    first_lags: Indices  # per input
+    delay: int  # the newest lag of any input
+    # Settings
+    u_min: Vector
+    u_max: Vector
+    du_max: Vector
+    u_span: Vector  # as at set-up: moving a limit does not retune the loop
+    u_safe: Vector  # NaN: hold
+    y_min: Vector
+    y_max: Vector
+    y_scale: Vector
+    fixed_scale: bool
+    learn: bool
+    manual: bool = False
+    ride_through: int
+    horizon: int
+    # This step's arguments
+    y: Vector
+    applied: Vector
+    setpoints: Matrix  # row h is the target for step h + 1
+    disturbances: Matrix  # row h holds at step h
+    # What is carried from step to step
+    ready: bool = False  # the memory supports control
+    unsuited: bool = False  # the law cannot serve this plant
+    age: int = 0  # steps since the estimator started
+    blind: int = 0  # steps in a row with a faulty output
+    clean: int = 0  # steps in a row with sound signals and a steady load
+    history: Matrix  # a tape of what was measured and applied; its last row is now
+    u: Vector  # the input returned
+    plan: Matrix  # (step, input)
+    last_setpoint: Vector
+    setpoint_range: Matrix  # (low and high, output)
+    setpoint_changes: int = 0
+    last_x: Vector  # the estimator's previous regressors
+    alarm: float = 0.0  # evidence that the plant has changed
+    changed: int = 0  # steps for which to go on reporting it
+    flags: int = 0
+    # Scratch
+    u_last: Vector  # the input that acted until now
+    largest_move: Vector  # du_max, or less for caution
+    excess: Vector  # per output
+    gradient: Vector
+
+
+@kernel
+def move_limits(loop: Loop, i: int, previous: float) -> tuple[float, float]:
+    """The interval open to an input that follows `previous`. Bounds prevail over rate limits."""
+    low, high, move = loop.u_min[i], loop.u_max[i], loop.largest_move[i]
+    return clip(previous - move, low, high), clip(previous + move, low, high)
+
+
+@kernel
+def limit_plan(loop: Loop, plan: Matrix) -> None:
+    for i in range(plan.shape[1]):
+        previous = loop.u_last[i]
+        for step in range(len(plan)):
+            low, high = move_limits(loop, i, previous)
+            previous = plan[step, i] = clip(plan[step, i], low, high)
+
+
+@kernel
+def conclude(loop: Loop, source: int) -> None:
+    """Turn the plan's first row into the input, within every limit, and complete the status."""
+    for i in range(len(loop.u)):
+        wanted = loop.plan[0, i]
+        if not abs(wanted) < 1e300:
+            wanted, source = loop.u_last[i], BY_HAND
+            loop.flags |= LAW_FAILED
+        low, high = move_limits(loop, i, loop.u_last[i])
+        loop.u[i] = clip(wanted, low, high)
+        touch = 1e-6 * loop.u_span[i]
+        at_bound = not loop.u_min[i] + touch < loop.u[i] < loop.u_max[i] - touch
+        if at_bound or abs(loop.u[i] - loop.u_last[i]) > loop.du_max[i] - touch:
+            loop.flags |= SATURATED
+    if source != BY_LAW:
+        for step in range(len(loop.plan)):
+            for i in range(len(loop.u)):
+                loop.plan[step, i] = loop.u[i]
+    if loop.rollout.cache.capped:
+        loop.flags |= WORK_CAPPED
