@@ -57,6 +57,18 @@ def as_record(
     return record
 
 
+def finite_record(values: Any, name: str, names: Sequence[str] = ()) -> np.ndarray:
+    """A schedule with no gaps, (steps, channels). A frame that has all the names is matched."""
+    named = set(names) <= set(names_of(values) or ())
+    record = as_record(values, name, channels=len(names) or None, names=names if named else None)
+    if not len(record):
+        raise ValueError(f"{name} is empty; it needs at least one step")
+    if not np.isfinite(record).all():
+        row = np.argwhere(~np.isfinite(record))[0, 0]
+        raise ValueError(f"{name} must be finite; row {row} is {record[row]}")
+    return record
+
+
 def as_sample(
     values: Any, name: str, *, channels: int | None = None, names: Sequence[str] | None = None
 ) -> np.ndarray:
@@ -80,6 +92,19 @@ def per_channel(values: ArrayLike, name: str, channels: int) -> np.ndarray:
             f"{name} must be one number, or one per channel ({channels}); got {values!r}"
         )
     return np.array(np.broadcast_to(array, channels))
+
+
+def input_limits(
+    u_min: ArrayLike, u_max: ArrayLike, du_max: ArrayLike | None, channels: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Lower bound, upper bound and largest move, each (channels,)."""
+    low, high = per_channel(u_min, "u_min", channels), per_channel(u_max, "u_max", channels)
+    largest_move = per_channel(np.inf if du_max is None else du_max, "du_max", channels)
+    if (low >= high).any():
+        raise ValueError(f"u_min must be below u_max; got u_min={low} and u_max={high}")
+    if (largest_move <= 0).any():
+        raise ValueError(f"du_max must be positive, or None for no limit; got {largest_move}")
+    return low, high, largest_move
 
 
 def whole_number(value: Any, name: str, least: int, most: int | None = None) -> int:

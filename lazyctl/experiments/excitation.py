@@ -8,8 +8,7 @@ input `u0` if that is given. Channels are uncorrelated, and equal seeds give equ
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.arguments import per_channel, whole_number
-from lazyctl.experiments.arguments import Array, input_limits
+from lazyctl.arguments import input_limits, per_channel, whole_number
 
 PHASE_DRAWS = 20
 
@@ -23,7 +22,7 @@ def random_steps(
     u0: ArrayLike | None = None,
     hold: tuple[int, int] = (1, 20),
     seed: int | None = 0,
-) -> Array:
+) -> np.ndarray:
     """Random levels, each held for `hold[0]` to `hold[1]` steps.
 
     This is the signal for a nonlinear plant, because it visits every level. Holds are
@@ -52,7 +51,7 @@ def prbs(
     u0: ArrayLike | None = None,
     hold: int = 1,
     seed: int | None = 0,
-) -> Array:
+) -> np.ndarray:
     """A maximum-length binary sequence that switches between the bounds, `hold` steps a bit.
 
     It has the most power for its range, but shows nothing of the plant between the two levels.
@@ -78,7 +77,7 @@ def multisine(
     u0: ArrayLike | None = None,
     band: tuple[float, float] = (0.0, 0.1),
     seed: int | None = 0,
-) -> Array:
+) -> np.ndarray:
     """One period of equal sines at every harmonic within `band`, in cycles per step (0 to 0.5).
 
     Channels take turns at the harmonics. A rate limit shrinks the signal, which keeps its spectrum.
@@ -102,10 +101,10 @@ def multisine(
     return limits.follow(0.5 + waves * np.minimum(limits.largest_move / steepest, 1))
 
 
-def _flattest_wave(steps: int, harmonics: Array, rng: np.random.Generator) -> Array:
+def _flattest_wave(steps: int, harmonics: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Of several draws of the phases, the one with the lowest peaks, from -0.5 to 0.5."""
 
-    def draw() -> Array:
+    def draw() -> np.ndarray:
         spectrum = np.zeros(steps // 2 + 1, complex)
         spectrum[harmonics] = np.exp(2j * np.pi * rng.random(len(harmonics)))
         return np.fft.irfft(spectrum, steps)
@@ -130,7 +129,7 @@ class _Limits:
         if self.start is not None and ((self.start < self.low) | (self.start > self.high)).any():
             raise ValueError(f"u0 must lie between u_min and u_max; got {self.start}")
 
-    def follow(self, shares: Array) -> Array:
+    def follow(self, shares: np.ndarray) -> np.ndarray:
         """The input that follows (steps, channels) shares of the range as fast as it may."""
         u = np.clip(self.low + shares * (self.high - self.low), self.low, self.high)
         if np.isfinite(self.largest_move).any():

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.arguments import per_channel
-from lazyctl.experiments.arguments import Array, input_limits
+from lazyctl.arguments import input_limits, per_channel
 
 
 class PID:
@@ -81,7 +80,7 @@ class PID:
         setpoint: ArrayLike,
         applied: ArrayLike | None = None,
         disturbance: ArrayLike | None = None,
-    ) -> Array:
+    ) -> np.ndarray:
         """Return `u[t]`, (inputs,), for the measurement `y[t]`.
 
         `applied` is the input that acted since the last call, if not the one returned. Of a
@@ -111,7 +110,7 @@ class PID:
             setattr(self, name, np.full(loops, getattr(self, name)))
         self.reset(self._u)
 
-    def _loop_moves(self, y: Array, error: Array) -> Array:
+    def _loop_moves(self, y: np.ndarray, error: np.ndarray) -> np.ndarray:
         # After a reset or a bad reading there is no past to take differences from.
         known = np.isfinite(self._last_error)
         if not known.all():
@@ -126,7 +125,7 @@ class PID:
         self._last_error, self._last_y, self._earlier_y = error, y, self._last_y
         return np.where(np.isfinite(moves), moves, 0.0)
 
-    def _current_input(self, applied: ArrayLike | None) -> Array:
+    def _current_input(self, applied: ArrayLike | None) -> np.ndarray:
         inputs = len(self.mixing)
         if applied is None and self._u is not None:
             return self._u
@@ -139,7 +138,7 @@ class PID:
         return np.where(np.isfinite(u), u, last)
 
 
-def _reading(name: str, value: ArrayLike, channels: int, or_size: int | None = None) -> Array:
+def _reading(name: str, value: ArrayLike, channels: int, or_size: int | None = None) -> np.ndarray:
     """A new flat array, which may hold NaN: a bad reading is no mistake in set-up."""
     array = np.array(value, dtype=float).ravel()
     if array.size not in (channels, or_size):

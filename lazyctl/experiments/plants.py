@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lazyctl.experiments.arguments import Array
-
 if TYPE_CHECKING:
     import gymnasium
 
@@ -82,10 +80,10 @@ class Description:
     outputs: list[str]
     disturbances: list[str]
     units: dict[str, str]
-    u_min: Array
-    u_max: Array
-    du_max: Array | None
-    y_scale: Array | None
+    u_min: np.ndarray
+    u_max: np.ndarray
+    du_max: np.ndarray | None
+    y_scale: np.ndarray | None
     hold: int | None  # steps per set-point
     steps: int | None  # steps per episode
 
@@ -97,7 +95,7 @@ def describe(env: Any) -> Description:
         size = 0 if space is None else int(np.prod(space.shape))
         return list(metadata.get(key, (f"{letter}[{i}]" for i in range(size))))
 
-    def array(key: str) -> Array | None:
+    def array(key: str) -> np.ndarray | None:
         return None if metadata.get(key) is None else np.array(metadata[key], dtype=float)
 
     episode = [metadata.get("steps"), env.spec and env.spec.max_episode_steps]

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from lazyctl.experiments.arguments import Array
 from lazyctl.experiments.plants import Description
 
 if TYPE_CHECKING:
@@ -30,27 +29,27 @@ class Run:
 
     label: str
     plant: Description
-    setpoint: Array  # the target for y[t+1]
-    y: Array  # measured at t
-    d: Array  # measured at t; it has no columns if no disturbance is measured
-    command: Array  # what the controller asked for at t
-    u: Array  # what the plant accepted
-    response: Array  # the output at t+1, free of noise where the plant tells it
-    step_times: Array  # (steps,) seconds spent in the controller
+    setpoint: np.ndarray  # the target for y[t+1]
+    y: np.ndarray  # measured at t
+    d: np.ndarray  # measured at t; it has no columns if no disturbance is measured
+    command: np.ndarray  # what the controller asked for at t
+    u: np.ndarray  # what the plant accepted
+    response: np.ndarray  # the output at t+1, free of noise where the plant tells it
+    step_times: np.ndarray  # (steps,) seconds spent in the controller
     flags: list[Any]  # the controller's status flags at each step; None if it has no status
-    y_scale: Array
-    u_scale: Array
+    y_scale: np.ndarray
+    u_scale: np.ndarray
 
     def __repr__(self) -> str:
         scores = ", ".join(f"{name}={value:.3g}" for name, value in self.scores._asdict().items())
         return f"Run({self.label!r}, steps={len(self.u)}, {scores})"
 
     @property
-    def time(self) -> Array:
+    def time(self) -> np.ndarray:
         return np.arange(len(self.u)) * self.plant.dt
 
     @property
-    def errors(self) -> Array:
+    def errors(self) -> np.ndarray:
         """Absolute tracking errors as shares of `y_scale`, (steps, outputs)."""
         return np.abs(self.response - self.setpoint) / self.y_scale
 

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.arguments import per_channel, whole_number
+from lazyctl.arguments import finite_record, per_channel, whole_number
 from lazyctl.dynamics.narx import NARX
-from lazyctl.experiments.arguments import Array, signal
 from lazyctl.experiments.excitation import random_steps
 from lazyctl.experiments.pid import PID
 from lazyctl.experiments.plants import Description, describe, make_plant
@@ -21,9 +20,9 @@ NO_DISTURBANCE = np.empty(0)
 class OpenLoopLog(NamedTuple):
     """A log in the order that `fit` takes. Row t holds y and d at t, and u applied just after."""
 
-    u: Array
-    y: Array
-    d: Array | None
+    u: np.ndarray
+    y: np.ndarray
+    d: np.ndarray | None
 
 
 class Rig:
@@ -36,7 +35,7 @@ class Rig:
         idle = np.clip(0.0, self.plant.u_min, self.plant.u_max)
         self._read(*self.env.reset(seed=seed), idle)
 
-    def apply(self, u: Array) -> None:
+    def apply(self, u: np.ndarray) -> None:
         space = self.env.action_space
         action = u.astype(space.dtype).reshape(space.shape or ())
         observation, _, terminated, _, info = self.env.step(action)
@@ -47,7 +46,9 @@ class Rig:
             )
         self._read(observation, info, u)
 
-    def _read(self, observation: dict[str, Array], info: dict[str, Any], u: Array) -> None:
+    def _read(
+        self, observation: dict[str, np.ndarray], info: dict[str, Any], u: np.ndarray
+    ) -> None:
         self.y = _flat(observation["y"])
         self.d = _flat(observation.get("disturbance", NO_DISTURBANCE))
         self.setpoint = _flat(observation["setpoint"]) if "setpoint" in observation else None
@@ -75,7 +76,7 @@ def record(
     elif steps is not None:
         raise ValueError("give u or steps, not both: the log is as long as u")
     rows = []
-    for command in signal(u, "u", rig.plant.inputs):
+    for command in finite_record(u, "u", rig.plant.inputs):
         y, d = rig.y, rig.d
         rig.apply(command)
         rows.append((rig.u, y, d))
@@ -147,11 +148,11 @@ def run_loop(
     )
 
 
-def _flat(values: ArrayLike) -> Array:
+def _flat(values: ArrayLike) -> np.ndarray:
     return np.array(values, dtype=float).ravel()
 
 
-def _default_excitation(rig: Rig, steps: int, seed: int | None) -> Array:
+def _default_excitation(rig: Rig, steps: int, seed: int | None) -> np.ndarray:
     plant = rig.plant
     if not np.isfinite(plant.u_max - plant.u_min).all():
         raise ValueError("the plant has no input range: pass u, or make_plant(..., u_min=, u_max=)")
@@ -180,7 +181,7 @@ def _sampled(plant: Any, controller: Any) -> Any:
     return env
 
 
-def _schedule(setpoint: ArrayLike | None, rig: Rig) -> Array | None:
+def _schedule(setpoint: ArrayLike | None, rig: Rig) -> np.ndarray | None:
     outputs = len(rig.y)
     if setpoint is None:
         if rig.setpoint is None:
@@ -188,10 +189,10 @@ def _schedule(setpoint: ArrayLike | None, rig: Rig) -> Array | None:
         return None
     if np.ndim(setpoint) == 0 or (np.ndim(setpoint) == 1 and outputs > 1):
         return per_channel(setpoint, "setpoint", outputs)[None]
-    return signal(setpoint, "setpoint", rig.plant.outputs)
+    return finite_record(setpoint, "setpoint", rig.plant.outputs)
 
 
-def _run_length(steps: int | None, schedule: Array | None, plant: Description) -> int:
+def _run_length(steps: int | None, schedule: np.ndarray | None, plant: Description) -> int:
     if steps is not None:
         return whole_number(steps, "steps", 1)
     if schedule is not None and len(schedule) > 1:
@@ -218,7 +219,7 @@ def _prepare(controller: Any, rig: Rig) -> None:
         controller.warm_up()  # keeps compilation out of the step times
 
 
-def _y_scale(plant: Description, start: Array, setpoints: Array) -> Array:
+def _y_scale(plant: Description, start: np.ndarray, setpoints: np.ndarray) -> np.ndarray:
     """The plant's own scale, else the range that the run was asked to cover, else 1."""
     if plant.y_scale is not None:
         return plant.y_scale
@@ -226,7 +227,7 @@ def _y_scale(plant: Description, start: Array, setpoints: Array) -> Array:
     return np.where(covered > 0, covered, 1.0)
 
 
-def _u_scale(plant: Description, controller: Any) -> Array:
+def _u_scale(plant: Description, controller: Any) -> np.ndarray:
     """The plant's input span, else the controller's, else 1."""
     own = np.subtract(getattr(controller, "u_max", np.inf), getattr(controller, "u_min", 0.0))
     span = np.where(np.isfinite(plant.u_max - plant.u_min), plant.u_max - plant.u_min, own)

@@ -12,14 +12,13 @@ from numpy.typing import ArrayLike
 from scipy.integrate import LSODA
 from scipy.linalg import block_diag
 
-from lazyctl.arguments import per_channel, whole_number
-from lazyctl.experiments.arguments import Array, input_limits, signal
+from lazyctl.arguments import finite_record, input_limits, per_channel, whole_number
 
 MAX_SOLVER_STEPS = 10_000  # per sample
-Observation = dict[str, Array]
+Observation = dict[str, np.ndarray]
 
 
-class SystemEnv(gymnasium.Env[Any, Array]):
+class SystemEnv(gymnasium.Env[Any, np.ndarray]):
     """Any python-control system, linear or not, continuous or discrete, behind a zero-order hold.
 
     `y[t]` is read before `u[t]` is chosen, so with no `delay` a direct feedthrough sees `u[t-1]`.
@@ -57,7 +56,7 @@ class SystemEnv(gymnasium.Env[Any, Array]):
         self.dt = _sample_time(system, dt)
         self.system = _steppable(system, self.dt)
         self._loads = (
-            np.empty((1, 0)) if disturbance is None else signal(disturbance, "disturbance")
+            np.empty((1, 0)) if disturbance is None else finite_record(disturbance, "disturbance")
         )
         inputs, outputs = system.ninputs - self._loads.shape[1], system.noutputs
         if inputs < 1:
@@ -97,7 +96,7 @@ class SystemEnv(gymnasium.Env[Any, Array]):
         self._past = deque([self._u0] * depth, maxlen=depth)  # newest first
         return self._observe()
 
-    def step(self, action: Array) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         self._past.appendleft(
             np.clip(per_channel(action, "action", len(self._u0)), self._low, self._high)
         )
@@ -106,13 +105,13 @@ class SystemEnv(gymnasium.Env[Any, Array]):
         observation, info = self._observe()
         return observation, 0.0, not np.isfinite(self._x).all(), False, info
 
-    def _load(self) -> Array:
+    def _load(self) -> np.ndarray:
         return self._loads[min(self._t, len(self._loads) - 1)]
 
-    def _inputs(self, ages: Array) -> Array:
+    def _inputs(self, ages: np.ndarray) -> np.ndarray:
         return np.concatenate([[self._past[age][i] for i, age in enumerate(ages)], self._load()])
 
-    def _advance(self, time: float, inputs: Array) -> Array:
+    def _advance(self, time: float, inputs: np.ndarray) -> np.ndarray:
         if not len(self._x):
             return self._x
         if self.system.isdtime(strict=True):

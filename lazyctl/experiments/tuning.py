@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.experiments.arguments import Array
+from lazyctl.arguments import one_of
 from lazyctl.experiments.pid import PID
 from lazyctl.experiments.plants import describe, make_plant
 from lazyctl.experiments.results import Run
@@ -18,7 +18,7 @@ from lazyctl.experiments.runner import PlantStopped, Rig, run_loop
 LOG_GAIN_RANGE = (-3.5, 2.0)
 NUDGE = 0.05  # of the input span
 DIVERGED = 1e9
-Cost = Callable[[Array], float]
+Cost = Callable[[np.ndarray], float]
 
 
 def tune_pid(
@@ -27,15 +27,22 @@ def tune_pid(
     setpoint: ArrayLike | None = None,
     steps: int | None = None,
     seeds: Sequence[int] = (0,),
+    terms: str = "pid",
+    score: str = "cost",
     thorough: bool = False,
 ) -> PID:
-    """Find the PID with the lowest mean `scores.cost` over the runs that `run_loop` would make.
+    """Find the PID with the lowest mean `score` over the runs that `run_loop` would make.
 
     It is tuned with hindsight on the plant itself, so it is a hard baseline. A plant with several
     loops is tried with and without a static decoupler. The default search, a coarse grid and then
     Nelder-Mead, takes about 100 runs per loop and seed; `thorough` uses differential evolution,
     with about 1,000.
+
+    `terms` is "pid", "pi" or "i". `score` is "cost", or "error" to ignore the valve's travel.
     """
+    one_of(terms, "terms", ("pid", "pi", "i"))
+    one_of(score, "score", ("cost", "error"))
+    used = np.array([term in terms for term in "pid"])
     env = make_plant(plant)
     about = describe(env)
     u_span = about.u_max - about.u_min
@@ -48,27 +55,29 @@ def tune_pid(
     idle = PID(kp=0, mixing=np.zeros((len(about.inputs), len(about.outputs))), **limits)
     trial = loop(idle, seed=seeds[0])
 
-    def build(log_gains: Array, size: Array, mixing: Array) -> PID:
-        kp, ki, kd = 10 ** log_gains.reshape(3, -1) * size / trial.y_scale
+    def build(log_gains: np.ndarray, size: np.ndarray, mixing: np.ndarray) -> PID:
+        gains = np.zeros((3, len(size)))
+        gains[used] = 10 ** log_gains.reshape(len(terms), -1) * size / trial.y_scale
+        kp, ki, kd = gains
         return PID(kp=kp, ki=ki / about.dt, kd=kd * about.dt, dt=about.dt, mixing=mixing, **limits)
 
-    def cost(log_gains: Array, size: Array, mixing: Array) -> float:
+    def cost(log_gains: np.ndarray, size: np.ndarray, mixing: np.ndarray) -> float:
         pid = build(log_gains, size, mixing)
         try:
             with np.errstate(over="ignore", invalid="ignore"):
-                mean = np.mean([loop(pid, seed=seed).scores.cost for seed in seeds])
+                mean = np.mean([getattr(loop(pid, seed=seed).scores, score) for seed in seeds])
         except PlantStopped:
             return DIVERGED
         return float(mean) if mean < DIVERGED else DIVERGED
 
     search, found = _evolve if thorough else _descend, []
     for size, mixing in _pairings(_step_gains(env, trial, seeds[0]), u_span):
-        best = search(partial(cost, size=size, mixing=mixing), len(about.outputs))
+        best = search(partial(cost, size=size, mixing=mixing), len(about.outputs), used)
         found.append((best.fun, build(best.x, size, mixing)))
     return min(found, key=lambda pair: pair[0])[1]
 
 
-def _step_gains(env: Any, idle: Run, seed: int) -> Array:
+def _step_gains(env: Any, idle: Run, seed: int) -> np.ndarray:
     """The mean answer to a small step, (outputs, inputs), in `y_scale` per input span."""
     about, rest, columns = idle.plant, idle.u[0], []
     direction = np.where(rest + NUDGE * idle.u_scale <= about.u_max, 1.0, -1.0)
@@ -81,7 +90,7 @@ def _step_gains(env: Any, idle: Run, seed: int) -> Array:
     return np.column_stack(columns)
 
 
-def _pairings(gain: Array, u_span: Array) -> list[tuple[Array, Array]]:
+def _pairings(gain: np.ndarray, u_span: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """Ways to connect loops to inputs: the signed size of each loop's gains, and the mixing."""
     if not gain.any():
         raise ValueError(f"the plant does not answer a step of {NUDGE:.0%} of its input range")
@@ -93,14 +102,15 @@ def _pairings(gain: Array, u_span: Array) -> list[tuple[Array, Array]]:
     return pairings
 
 
-def _descend(cost: Cost, loops: int) -> Any:
+def _descend(cost: Cost, loops: int, used: np.ndarray) -> Any:
     from scipy.optimize import minimize
 
+    shapes = [(0, 0.5, -2), (0, -0.3, -2), (0, -1, -1), (0, -0.5, 0.3), (0, -1.2, 0.5)]
+    if not used[0]:  # integral action alone has no shape, only a level
+        shapes = [(0, -0.5, 0)]
     grid = [
-        np.clip(np.repeat([kp, kp + ki, kp + kd], loops), *LOG_GAIN_RANGE)
-        for kp, (ki, kd) in product(
-            np.arange(-2, 1.6, 0.5), [(0.5, -2), (-0.3, -2), (-1, -1), (-0.5, 0.3), (-1.2, 0.5)]
-        )
+        np.clip(np.repeat(level + np.array(shape)[used], loops), *LOG_GAIN_RANGE)
+        for level, shape in product(np.arange(-2, 1.6, 0.5), shapes)
     ]
     start = min(grid, key=cost)
     simplex = start + 0.3 * np.eye(len(start) + 1, len(start), -1)
@@ -108,8 +118,8 @@ def _descend(cost: Cost, loops: int) -> Any:
     return minimize(cost, start, method="Nelder-Mead", options=options)
 
 
-def _evolve(cost: Cost, loops: int) -> Any:
+def _evolve(cost: Cost, loops: int, used: np.ndarray) -> Any:
     from scipy.optimize import differential_evolution
 
-    box = [LOG_GAIN_RANGE] * (3 * loops)
+    box = [LOG_GAIN_RANGE] * (used.sum() * loops)
     return differential_evolution(cost, box, popsize=8, maxiter=40, rng=0, polish=False)

@@ -47,3 +47,21 @@ def test_mistakes_are_named():
         tune_pid(control.tf(1, [1, -0.5], 1), **TASK)
     with pytest.raises(ValueError, match="does not answer"):
         tune_pid(plant(control.tf(1, [1, 1]), delay=30), **TASK)
+
+
+@pytest.mark.parametrize("terms", ["pi", "i"])
+def test_terms_that_are_not_asked_for_stay_zero(terms):
+    env = plant(control.tf(1, [0.5, 1]))
+    pid = tune_pid(env, terms=terms, **TASK)
+    assert (bool(pid.kp), bool(pid.ki), bool(pid.kd)) == (terms == "pi", True, False)
+    assert run_loop(env, pid, **TASK).scores.settled < 0.01
+
+
+def test_tuning_for_error_alone_spends_travel_on_it():
+    env = plant(control.tf(1, [8, 1]), noise=0.05)
+    calm, keen = (
+        run_loop(env, tune_pid(env, terms="pi", score=score, **TASK), **TASK).scores
+        for score in ("cost", "error")
+    )
+    assert keen.error < calm.error
+    assert keen.travel > calm.travel
