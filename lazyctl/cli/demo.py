@@ -15,6 +15,7 @@ from lazyctl.cli.terminal import (
 )
 
 SETPOINTS = 8  # few enough that the plot shows each response
+CLOSE_UP = 20  # steps
 
 
 def demo(
@@ -23,26 +24,32 @@ def demo(
 ) -> None:
     """Learn a pH neutralisation tank from a step test, and control it beside a tuned PID."""
     check_plot_path(plot)
-    with announcing_compilation():
-        note("Exciting the pH plant with random steps of its base flow.")
+    note("Exciting the pH plant with random steps of its base flow.")
+    with announcing_compilation("the plant"):
         plant = lazyctl.make_plant("ph")
         u, y, _ = lazyctl.record(plant, seed=seed)
 
-        note(f"Learning it from those {len(u):,} samples, with no equations.")
+    note(f"Learning it from those {len(u):,} samples, with no equations.")
+    with announcing_compilation("the controller"):
         model = lazyctl.NARX(y_lags=3, u_lags=3, dt=plant.metadata["dt"]).fit(u, y)
         controller = lazyctl.OptimalController(
             model, u_min=8, u_max=24, y_scale=plant.metadata["y_scale"], horizon=15
         )
+        controller.warm_up()
 
-        note(f"Controlling it through {SETPOINTS} set-points.")
-        steps = SETPOINTS * plant.metadata["hold"]
-        lazy = lazyctl.run_loop(plant, controller, steps=steps, seed=seed + 1, label="lazyctl")
+    note(f"Controlling it through {SETPOINTS} set-points.")
+    steps = SETPOINTS * plant.metadata["hold"]
+    lazy = lazyctl.run_loop(plant, controller, steps=steps, seed=seed + 1, label="lazyctl")
 
-        note("Tuning a PID on the true plant, with hindsight, for the same run.")
-        pid = lazyctl.tune_pid(plant, steps=steps, seeds=[seed + 1])
-        tuned = lazyctl.run_loop(plant, pid, steps=steps, seed=seed + 1, label="tuned PID")
+    note("Tuning a PID on the true plant, with hindsight, for the same run.")
+    pid = lazyctl.tune_pid(plant, steps=steps, seeds=[seed + 1])
+    tuned = lazyctl.run_loop(plant, pid, steps=steps, seed=seed + 1, label="tuned PID")
 
     print_scores([[lazy], [tuned]])
     verdict = f"lazyctl's cost is {lazy.scores.cost / tuned.scores.cost:.0%} of the tuned PID's"
     typer.echo(f"{verdict}.\nCost is the mean tracking error plus 0.05 of the valve's travel.")
-    save_plot([lazy, tuned], plot, f"pH neutralisation: {verdict}")
+
+    from lazyctl.reports.loop import plot_comparison
+
+    title = f"pH neutralisation: {verdict}"
+    save_plot(lambda: plot_comparison([lazy, tuned], CLOSE_UP), plot, title)

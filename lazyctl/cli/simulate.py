@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,7 +21,7 @@ from lazyctl.cli.terminal import (
     save_plot,
     summary,
 )
-from lazyctl.experiments.plants import describe
+from lazyctl.experiments.plants import Description, describe
 from lazyctl.experiments.results import Run
 from lazyctl.experiments.runner import LOG_STEPS, PlantStopped
 from lazyctl.files.atomic import replacing
@@ -56,7 +57,8 @@ def simulate(
     first_seed: Annotated[int, Option(min=0, help="The seed of the first run.")] = 0,
     jobs: Annotated[int | None, Option(min=1, show_default="all cores", help="Processes.")] = None,
     log_steps: Annotated[
-        int, Option(min=0, max=1_000_000, help="Samples to learn from first; 0 starts cold.")
+        int,
+        Option(min=0, max=1_000_000, help="Samples to learn from first; 0 scores a cold start."),
     ] = LOG_STEPS,
     identify: Annotated[bool, Option("--identify", help="Find the lags from the log.")] = False,
     model: Annotated[Path | None, Option(help="Start from this saved model, not a log.")] = None,
@@ -117,7 +119,7 @@ def simulate(
     if csv:
         _save_steps(dict(zip(seed_range, by_seed, strict=True)), csv)
     if plot:
-        save_plot(by_seed[0], plot, f"{plant}, seed {first_seed}")
+        save_plot(partial(Run.plot, *by_seed[0]), plot, f"{plant}, seed {first_seed}")
 
 
 @dataclass(frozen=True)
@@ -139,12 +141,13 @@ class Study:
         from rich.console import Console
         from rich.progress import track
 
-        env, pid = self._env(), None
+        # A controller that refuses the plant does so here, before the PID's slow tuning.
+        ready, pid = self._lazy_controllers(seeds[0]), None
         if Law.PID in self.laws:
             note(f"Tuning a PID on the true plant, for the run of seed {seeds[0]}.")
-            pid = lazyctl.tune_pid(env, steps=self.steps, seeds=seeds[:1])
+            pid = lazyctl.tune_pid(self._env(), steps=self.steps, seeds=seeds[:1])
         # The first seed runs here, so that the workers find the kernels compiled.
-        first, rest = self.run_seed(seeds[0], pid), seeds[1:]
+        first, rest = self._runs(seeds[0], ready | {Law.PID: pid}), seeds[1:]
         workers = max(min(jobs or cpu_count(), len(rest)), 1)
         others = Parallel(workers, return_as="generator")(
             delayed(self.run_seed)(seed, pid) for seed in rest
@@ -154,13 +157,16 @@ class Study:
         return [first, *track(others, "Seeds", total=len(rest), console=console, disable=quiet)]
 
     def run_seed(self, seed: int, pid: lazyctl.PID | None) -> list[Run]:
-        env = self._env()
-        model = None if self.laws == [Law.PID] else self._model(env, seed)
-        controllers = [pid if law is Law.PID else self._lazy(law, model, env) for law in self.laws]
-        return [
-            lazyctl.run_loop(env, controller, steps=self.steps, seed=seed, label=law.value)
-            for law, controller in zip(self.laws, controllers, strict=True)
-        ]
+        return self._runs(seed, self._lazy_controllers(seed) | {Law.PID: pid})
+
+    def _runs(self, seed: int, controllers: dict[Law, Any]) -> list[Run]:
+        loop = partial(lazyctl.run_loop, self._env(), steps=self.steps, seed=seed)
+        return [loop(controllers[law], label=law.value) for law in self.laws]
+
+    def _lazy_controllers(self, seed: int) -> dict[Law, Any]:
+        env, laws = self._env(), [law for law in self.laws if law is not Law.PID]
+        model = self._model(env, seed) if laws else None
+        return {law: self._lazy(law, model, env) for law in laws}
 
     def _env(self) -> Any:
         env = lazyctl.make_plant(self.plant, **self.options)
@@ -176,9 +182,9 @@ class Study:
         return lazyctl.record(env, steps=self.log_steps, seed=seed + LOG_SEED_OFFSET)
 
     def _model(self, env: Any, seed: int) -> Any:
-        if self.model:
-            return lazyctl.load(self.model)
         about = describe(env)
+        if self.model:
+            return _saved_model(self.model, about)
         if self.identify or "y_lags" not in env.metadata:
             if not self.log_steps:
                 raise ValueError("finding the lags needs a log: --log-steps must not be 0")
@@ -194,6 +200,20 @@ class Study:
         if law is Law.OPTIMAL and "horizon" in env.metadata:
             settings["horizon"] = env.metadata["horizon"]
         return getattr(lazyctl, CLASS_NAMES[law])(model, **settings, learn=self.learn)
+
+
+def _saved_model(path: Path, plant: Description) -> lazyctl.NARX:
+    model = lazyctl.load(path)
+    if not isinstance(model, lazyctl.NARX):
+        raise ValueError(f"{path} holds a {type(model).__name__}; --model takes a saved NARX")
+    has = [len(model.lags[signal]) for signal in "uyd"]
+    needs = [len(plant.inputs), len(plant.outputs), len(plant.disturbances)]
+    if model.n_samples and has not in (needs, [*needs[:2], 0]):
+        raise ValueError(
+            f"{path} is a model of another plant: it has {has} inputs, outputs and measured "
+            f"disturbances, and this plant has {needs}"
+        )
+    return model
 
 
 def _check_files(model: Path | None, plot: Path | None, csv: Path | None) -> None:

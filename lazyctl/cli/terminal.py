@@ -1,8 +1,9 @@
 """What the commands that close a loop show while they work, and afterwards."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import typer
@@ -15,6 +16,9 @@ from rich.text import Text
 from lazyctl.experiments.results import Run
 from lazyctl.files.atomic import replacing
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 def note(text: str) -> None:
     """Tell of progress on stderr, which leaves stdout to the results."""
@@ -22,11 +26,12 @@ def note(text: str) -> None:
 
 
 class _CompilationNotice(event.Listener):
-    told = False
+    def __init__(self, subject: str) -> None:
+        self.subject, self.told = subject, False
 
     def on_start(self, _: event.Event) -> None:
         if not self.told:
-            note("Compiling. This happens once, and can take a few minutes.")
+            note(f"Compiling {self.subject}. This happens once, and can take a minute or two.")
         self.told = True
 
     def on_end(self, _: event.Event) -> None:
@@ -34,9 +39,9 @@ class _CompilationNotice(event.Listener):
 
 
 @contextmanager
-def announcing_compilation() -> Iterator[None]:
+def announcing_compilation(subject: str = "the kernels") -> Iterator[None]:
     """Say so if numba really compiles; loading from its cache raises no such event."""
-    with event.install_listener("numba:compile", _CompilationNotice()):
+    with event.install_listener("numba:compile", _CompilationNotice(subject)):
         yield
 
 
@@ -82,11 +87,11 @@ def check_plot_path(path: Path) -> None:
         raise ValueError(f"the plot's name must end in .png, .svg or .pdf; got {path}")
 
 
-def save_plot(runs: Sequence[Run], path: Path, title: str) -> None:
+def save_plot(draw: Callable[[], "Figure"], path: Path, title: str) -> None:
     import matplotlib.pyplot as plt
 
     plt.switch_backend("agg")  # a command opens no window
-    figure = runs[0].plot(*runs[1:])
+    figure = draw()
     figure.suptitle(title, fontweight="bold")
     with replacing(path) as temporary:
         figure.savefig(temporary, dpi=120)

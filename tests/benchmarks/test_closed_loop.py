@@ -42,3 +42,16 @@ def test_the_true_model_mpc_settles_exactly_on_a_worn_plant(benchmark_module):
     env = mpc.Revealed(lazyctl.make_plant("rational", wear=0, steps=40))
     run = lazyctl.run_loop(env, mpc.TrueModelMPC(env))
     np.testing.assert_allclose(run.response[19::20], run.setpoint[19::20], atol=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["given", "short", "historian", "frozen", "cold"])
+def test_the_table_has_every_controller_beside_the_baselines(
+    benchmark_module, mode, monkeypatch, capsys
+):
+    monkeypatch.setattr("sys.argv", ["closed_loop.py", "rational", "--mode", mode])
+    benchmark_module("closed_loop").main()
+    lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
+    header, _, row = ([cell.strip() for cell in line.split("|")] for line in lines[:3])
+    ratios = dict(zip(header, row, strict=True))
+    assert 0 < float(ratios["MPC"]) < float(ratios["Optimal"]) < 1
+    assert {"SelfTuning", "Inverse", "PID cost"} < set(ratios)

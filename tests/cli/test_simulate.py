@@ -14,7 +14,7 @@ def simulate(line, *more):
 
 
 def report(line, *more):
-    result = simulate(line, "--json", *more)
+    result = simulate(line, *more, "--json")
     assert result.exit_code == 0, result.output or result.exception
     return json.loads(result.stdout)["controllers"]
 
@@ -68,3 +68,36 @@ def test_a_mistake_ends_in_one_line(line, message, tmp_path, monkeypatch):
     assert result.exit_code == 1
     [error] = result.stderr.splitlines()
     assert message in error
+
+
+def test_every_law_runs_and_gives_the_same_scores_in_workers():
+    line = "ph --steps 80 --log-steps 400 --load 0.05 --measure-load --rate 0.5 "
+    line += "--controller optimal --controller self-tuning --controller inverse"
+    alone, shared = (report(line, "--jobs", jobs) for jobs in (1, 2))
+    assert list(alone) == ["optimal", "self-tuning", "inverse"]
+    for law, scores in alone.items():
+        assert scores["runs"] == shared[law]["runs"]
+        assert scores["settled"] < 0.05
+
+
+def test_a_saved_model_gives_the_librarys_run(tmp_path):
+    model = lazyctl.NARX().fit(*lazyctl.record("ph", steps=400))
+    model.save(tmp_path / "ph.lazy")
+    settings = {"u_min": 8, "u_max": 24, "y_scale": 4.5, "horizon": 15, "learn": False}
+    run = lazyctl.run_loop(
+        lazyctl.make_plant("ph", steps=60), lazyctl.OptimalController(model, **settings)
+    )
+    scores = report("ph --steps 60 --seeds 1 --frozen --model", tmp_path / "ph.lazy")
+    assert scores["optimal"]["runs"] == [run.scores._asdict()]
+
+
+def test_a_file_that_does_not_suit_the_plant_is_refused(tmp_path):
+    lazyctl.NARX().fit(*lazyctl.record("ph", steps=50)).save(tmp_path / "ph.lazy")
+    lazyctl.LazyRegressor().fit([[1], [2]], [1, 2]).save(tmp_path / "static.lazy")
+    assert "another plant" in simulate("four_tanks --model", tmp_path / "ph.lazy").stderr
+    assert "takes a saved NARX" in simulate("ph --model", tmp_path / "static.lazy").stderr
+
+
+def test_a_law_refuses_a_plant_before_any_tuning():
+    [error] = simulate("van_de_vusse --controller pid --controller inverse").stderr.splitlines()
+    assert "OptimalController" in error

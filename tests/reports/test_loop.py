@@ -1,8 +1,10 @@
+import control
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from lazyctl import PID, run_loop
+from lazyctl import PID, make_plant, run_loop
+from lazyctl.reports.loop import plot_comparison
 
 
 @pytest.fixture(autouse=True)
@@ -38,3 +40,13 @@ def test_refuses_runs_of_different_plants():
     other = run_loop("cubic", PID(kp=0.1, u_min=-1, u_max=1), steps=3)
     with pytest.raises(ValueError, match="same plant"):
         transformer_run(0.02).plot(other)
+
+
+def test_a_comparison_overlays_each_change_of_set_point_from_0_to_100():
+    follower = make_plant(control.tf(1, [1, 0], 1))
+    setpoint = np.repeat([0.0, 2.0, -1.0, 5.0], [4, 20, 20, 2])  # the last is cut short
+    run = run_loop(follower, PID(kp=0, ki=1.5, u_min=-9, u_max=9), setpoint=setpoint, label="keen")
+    close_up = plot_comparison([run], 3).axes[-1]
+    drawn = [line.get_ydata() for line in close_up.lines[1:]]
+    np.testing.assert_allclose(drawn, [[0, 150, 75, 112.5]] * 2, atol=1e-3)
+    assert close_up.get_title("left") == "keen: mean overshoot 50%"
