@@ -88,4 +88,4 @@ class Candidate:
 
     def storage_work(self, rows: int) -> float:
         """Operations to fill a memory, in the same unit."""
-        return 1200 + rows * (0.3 + 0.06 * self.regressors)
+        return 2000 + rows * (2.2 + 0.06 * self.regressors)

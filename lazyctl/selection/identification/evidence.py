@@ -37,6 +37,7 @@ class Evidence:
                 "or leave out the channels with many missing values"
             )
         self.rows = int(whole.sum())
+        self.reach = min(max(self.rows // 40, 5), 20)  # the oldest lag tried, but for dead time
         self.mean, self.scale = self.tape[whole].mean(axis=0), self.tape[whole].std(axis=0)
         self.varies = np.ptp(self.tape[whole], axis=0) > 1e-12 * np.abs(self.mean)
         self.scale[~self.varies] = 1.0

@@ -32,8 +32,13 @@ class Holdout:
 
     def __init__(self, evidence: Evidence, depth: int, steps: int) -> None:
         """About `steps` rows are simulated in all, in runs of `horizon` steps or fewer."""
-        self.evidence = evidence
+        self.evidence, self.depth = evidence, depth
         times = evidence.times(depth)
+        if len(times) < 3 * _BLOCKS:
+            raise ValueError(
+                f"too little data: lags up to {depth} leave {len(times)} rows to validate on, and "
+                f"{3 * _BLOCKS} are needed. Log more, or use fewer lags"
+            )
         share = min(steps, len(times)) // _BLOCKS
         count = max(round(share / max(5 * evidence.time_scale, 30)), 1)
         # A block is cut into equal runs, `count` of which are used.

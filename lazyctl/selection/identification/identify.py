@@ -1,7 +1,9 @@
 """Choose a plant model's structure from its log."""
 
+import copy
 import numbers
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from numpy.typing import ArrayLike
 from lazyctl.dynamics.narx import NARX
 from lazyctl.dynamics.record import read_record
 from lazyctl.selection.identification.candidates import Candidate
+from lazyctl.selection.identification.diagnose import examine
 from lazyctl.selection.identification.evidence import Evidence
 from lazyctl.selection.identification.holdout import Holdout
 from lazyctl.selection.identification.moves import Space
@@ -35,7 +38,8 @@ def identify(
     """Fit a `NARX` to a log, choosing its lags, delays, inputs and local models.
 
     Candidates race on the error of free runs over held-out blocks of the log. Of those that do
-    equally well, the smallest is returned, fitted to the whole log.
+    equally well, the smallest is returned, fitted to the whole log. Its `diagnosis` attribute is
+    what `diagnose` says of it, and is not saved. Poor excitation or a poor fit gives a warning.
 
     Parameters
     ----------
@@ -59,7 +63,12 @@ def identify(
     best = _choose(evidence, feedthrough, effort, n_jobs, progress)
     structure = evidence.structure(best.lags)
     lags: dict[str, Any] = {f"{s}_lags": getattr(structure, s) or None for s in "yud"}
-    return NARX(**lags, dt=dt, **best.options(evidence.rows)).fit(u, y, d, groups=groups)
+    model = NARX(**lags, dt=dt, **best.options(evidence.rows)).fit(u, y, d, groups=groups)
+    diagnosis = examine(copy.deepcopy(model), evidence)
+    for warning in diagnosis.warnings:
+        warnings.warn(warning, stacklevel=2)
+    vars(model)["diagnosis"] = diagnosis
+    return model
 
 
 def _choose(

@@ -35,8 +35,7 @@ class Space:
         # A controller needs an input to move, however little the log says about it.
         strongest = next((c for c in self.ranked if c in inputs), inputs[0])
         self.drivers = sorted({*real, strongest})
-        reach = min(max(evidence.rows // 40, 5), 20)
-        latest = max((effects[c].last for c in real), default=0)
+        reach, latest = evidence.reach, max((effects[c].last for c in real), default=0)
         self.depth = max(evidence.affordable(max(reach, latest + reach // 2)), latest)
 
     def starts(self) -> list[Candidate]:
