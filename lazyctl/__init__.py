@@ -14,6 +14,7 @@ from lazyctl.experiments.tuning import tune_pid
 from lazyctl.files.logs import read_log
 from lazyctl.files.saveable import load
 from lazyctl.local.regressor import LazyRegressor
+from lazyctl.selection.identification.diagnose import diagnose
 from lazyctl.selection.identification.identify import identify
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "LazyRegressor",
     "OptimalController",
     "SelfTuningController",
+    "diagnose",
     "identify",
     "load",
     "make_plant",

@@ -5,7 +5,7 @@ from functools import wraps
 
 import typer
 
-from lazyctl.cli import demo, simulate
+from lazyctl.cli import demo, forecast, identify, predict, simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -33,3 +33,6 @@ def register(command: Callable[..., None]) -> None:
 
 register(demo.demo)
 register(simulate.simulate)
+register(identify.identify)
+register(predict.predict)
+register(forecast.forecast)

@@ -48,6 +48,7 @@ class NARX(Saveable):
         and `degree=(1, 2)`, or 1 with more than 14 regressors.
     """
 
+    diagnosis: Any = None  # set by `identify`, until the next `fit`; never saved or copied
     _inverse: Learner | None
 
     def __init__(
@@ -324,7 +325,7 @@ class NARX(Saveable):
 
     def _adopt(self, structure: Structure, learner: Learner) -> None:
         self._structure, self._learner = structure, learner
-        self._inverse = None
+        self._inverse = self.diagnosis = None
         self._channels = {signal: len(getattr(structure, signal)) for signal in "yud"}
         self._recent = np.full((structure.depth, structure.width), np.nan)
 

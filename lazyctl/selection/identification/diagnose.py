@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.dynamics.narx import NARX
+from lazyctl.dynamics.response import Survey
 from lazyctl.dynamics.structure import Structure
 from lazyctl.kernels.query import VALUE
 from lazyctl.selection.identification.arx import best_arx
@@ -53,14 +54,15 @@ def examine(model: NARX, evidence: Evidence) -> Diagnosis:
     arx_structure, arx_runs = best_arx(holdout, lags)
     losses = np.array([list(map(holdout.loss, holdout.runs, each)) for each in (runs, arx_runs)])
     gain = losses[0].sum() < _WORTHWHILE * losses[1].sum() and beaten_by_mean(losses, 0.1)[1]
-    lazy, newest = _trial(holdout, structure, runs), min(structure.lags.min(), 1)
+    lazy, newest = _trial(holdout, structure, runs), min(int(structure.lags.min()), 1)
     errors = evidence.tape[lazy.times, : evidence.outputs] - one_step
     inputs = [c for c in evidence.drivers if c < evidence.outputs + evidence.inputs]
     return Diagnosis(
         _model=model,
-        _evidence=evidence,
+        _holdout=holdout,
         _lazy=lazy,
         _arx=_trial(holdout, arx_structure, arx_runs),
+        _rise_time=Survey.of(model._learner, structure).rise_time() if structure.delays else 0,
         _one_step=np.sqrt(np.mean(errors**2, axis=0)),
         _correlations=residual_tests(evidence, lazy.times, errors, names, newest),
         _excitation=[excitation(evidence, c, names, newest) for c in inputs],

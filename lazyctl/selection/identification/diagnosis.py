@@ -2,17 +2,19 @@
 
 import dataclasses
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lazyctl.dynamics.narx import NARX
 from lazyctl.dynamics.structure import Structure
-from lazyctl.selection.identification.evidence import Evidence
 from lazyctl.selection.identification.excitation import Excitation
+from lazyctl.selection.identification.holdout import Holdout
 from lazyctl.selection.identification.residuals import Correlation
 
 _POOR_FIT = 0.3
+_LEAST_RISES = 4  # rise times that a log must span to show steady states
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,9 +53,10 @@ class Diagnosis:
     """
 
     _model: NARX
-    _evidence: Evidence
+    _holdout: Holdout
     _lazy: Trial
     _arx: Trial
+    _rise_time: int  # steps
     _one_step: np.ndarray  # (outputs,) RMSE
     _correlations: list[Correlation]
     _excitation: list[Excitation]
@@ -80,13 +83,18 @@ class Diagnosis:
     def warnings(self) -> list[str]:
         found = [f"Poor excitation: {e.problem}." for e in self._excitation if e.problem]
         for column, name in enumerate(self._model.y_names):
-            if not self._evidence.varies[column]:
+            if not self._holdout.evidence.varies[column]:
                 found.append(f"{name} never changes, so there is nothing to learn of it.")
             elif self._lazy.fit[column] < _POOR_FIT:
                 found.append(
                     f"Poor fit: free runs explain little of {name}. Look for a missing input or "
                     "disturbance, move the inputs more, or try a longer sample period."
                 )
+        if (rows := self._holdout.evidence.rows) < _LEAST_RISES * self._rise_time:
+            found.append(
+                f"Short log: the model needs about {self._rise_time} steps to answer a step, and "
+                f"has only {rows} rows, so its steady-state gains are guesses. Log for longer."
+            )
         return found
 
     def to_dict(self) -> dict[str, Any]:
@@ -97,7 +105,7 @@ class Diagnosis:
         options = model._rule.options()
         lags = _lags_by_name(model, lazy.structure)
         return {
-            "rows": len(self._evidence.tape),
+            "rows": len(self._holdout.evidence.tape),
             "samples": model.n_samples,
             "dt": model.dt,
             "lags": lags,
@@ -121,11 +129,17 @@ class Diagnosis:
             "warnings": self.warnings,
         }
 
-    def to_html(self, path: str | os.PathLike[str]) -> None:
-        """Write a report with plots: one file, which needs no network."""
+    def to_html(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        title: str = "Identification report",
+        notes: Sequence[str] = (),
+    ) -> None:
+        """Write a report with plots: one file, which needs no network. `notes` are listed in it."""
         from lazyctl.reports.identification import write_report
 
-        write_report(self, path)
+        write_report(self, path, title, notes)
 
     def __repr__(self) -> str:
         facts, lines = self.to_dict(), ["Lags"]

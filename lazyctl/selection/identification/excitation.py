@@ -51,7 +51,7 @@ def _order(evidence: Evidence, column: int) -> int:
     """The best over several spacings of the lags, so that fast sampling is no fault."""
     longest = evidence.affordable(evidence.rows // 4)
     size, best = min(_WINDOW, longest + 1), 0
-    for spacing in 2 ** np.arange(int(np.log2(longest / (size - 1))) + 1):
+    for spacing in (2**i for i in range(int(np.log2(longest / (size - 1))) + 1)):
         times = evidence.times(spacing * (size - 1), _ROWS)
         lagged = evidence.standard[times[:, None] - spacing * np.arange(size), column]
         powers = np.linalg.eigvalsh(np.cov(lagged.T))

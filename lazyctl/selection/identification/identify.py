@@ -20,7 +20,7 @@ from lazyctl.selection.identification.screening import screen
 from lazyctl.selection.identification.search import Ledger, Search
 
 _USUAL_ROWS = 1500
-_USUAL_BUDGET = 12e6  # in the units of `Candidate.query_work`
+_USUAL_BUDGET = 18e6  # in the units of `Candidate.query_work`
 
 
 def identify(
@@ -64,10 +64,9 @@ def identify(
     structure = evidence.structure(best.lags)
     lags: dict[str, Any] = {f"{s}_lags": getattr(structure, s) or None for s in "yud"}
     model = NARX(**lags, dt=dt, **best.options(evidence.rows)).fit(u, y, d, groups=groups)
-    diagnosis = examine(copy.deepcopy(model), evidence)
-    for warning in diagnosis.warnings:
+    model.diagnosis = examine(copy.deepcopy(model), evidence)
+    for warning in model.diagnosis.warnings:
         warnings.warn(warning, stacklevel=2)
-    vars(model)["diagnosis"] = diagnosis
     return model
 
 
@@ -78,7 +77,7 @@ def _choose(
     from rich.progress import Progress
 
     newest, length = 0 if feedthrough else 1, np.clip(evidence.rows / _USUAL_ROWS, 1, 60)
-    budget = effort * _USUAL_BUDGET * length**0.7
+    budget = effort * _USUAL_BUDGET * length**0.6
     shown = sys.stderr.isatty() if progress is None else progress
     with Progress(console=Console(stderr=True), transient=True, disable=not shown) as bar:
         task = bar.add_task("Identifying", total=budget)

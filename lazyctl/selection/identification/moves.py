@@ -40,25 +40,31 @@ class Space:
 
     def starts(self) -> list[Candidate]:
         """Short, long and sparse lags, each with linear and with quadratic models."""
-        half = self.depth // 2
-        shapes = [(3, 3, 0), (2, 2, 0), (1, 1, 0), (5, 5, 0), (4, 4, half), (4, 5, self.depth)]
-        shapes += [(3, 10, 0), (8, 8, 0)]
-        found = []
-        for y_size, size, reach in shapes:
-            channels = [Channel(1, max(y_size, reach), y_size) for _ in self.outputs]
-            for c in range(len(channels), self.width):
-                first, last, _ = self.effects.get(c, (self.newest, self.newest, 0))
-                last = max(last + size - 1, reach)
-                spans = min(size + (last - first + 1 - size) // 2, size + 2) if not reach else size
-                used = c in self.drivers
-                channels.append(Channel(first, last, spans) if used else Channel.run(first, 0))
-            lags = tuple(self._bounded(c, channel) for c, channel in enumerate(channels))
-            found += [
-                Candidate(lags),
-                Candidate(lags, degree=(1,), width=1),
-                Candidate(lags, degree=(2,), width=1, ladder=False, relevance=False),
-            ]
-        return list(dict.fromkeys(found))
+        shapes = [(3, 3), (2, 2), (1, 1), (5, 5), (3, 10), (8, 8)]
+        lags = [self._shaped(*shape) for shape in shapes]
+        lags += [self._shaped(4, 4, reach=self.depth // 2), self._shaped(4, 5, reach=self.depth)]
+        # Screening is global, so it can miss an early effect whose sign varies.
+        lags += [self._shaped(3, 3, early=self.depth), self._shaped(6, 7, early=2)]
+        rules: list[dict[str, Any]] = [
+            {},
+            {"degree": (1,), "width": 1},
+            {"degree": (2,), "width": 1, "ladder": False, "relevance": False},
+            {"degree": (2,), "slope_ridge": 1, "curvature_ridge": 2, "relevance": False},
+        ]
+        return list(dict.fromkeys(Candidate(own, **rule) for own in lags for rule in rules))
+
+    def _shaped(
+        self, y_size: int, size: int, reach: int = 0, early: int = 0
+    ) -> tuple[Channel, ...]:
+        """Lags from `early` steps before the screened delays, spread out as far as `reach`."""
+        channels = [Channel(1, max(y_size, reach), y_size) for _ in self.outputs]
+        for c in range(len(channels), self.width):
+            delays = self.effects.get(c, (self.newest, self.newest))[:2]
+            first, last = (max(delay - early, self.newest) for delay in delays)
+            count = size if reach else size + min((last - first) // 2, 2)
+            used = Channel(first, max(last + size - 1, reach), count)
+            channels.append(used if c in self.drivers else Channel.run(first, 0))
+        return tuple(self._bounded(c, channel) for c, channel in enumerate(channels))
 
     def allows(self, candidate: Candidate) -> bool:
         return any(candidate.channels[c].size for c in self.inputs)

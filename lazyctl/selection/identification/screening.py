@@ -26,7 +26,7 @@ def screen(evidence: Evidence, newest: int) -> dict[int, Effect]:
     drivers = [c for c in evidence.drivers if evidence.varies[c]]
     by_output = [
         _Regression(evidence, output, newest, depth).effects(drivers)
-        for output in np.flatnonzero(evidence.varies[: evidence.outputs])
+        for output in np.flatnonzero(evidence.varies[: evidence.outputs]).tolist()
     ]
     effects = {}
     for driver in drivers:

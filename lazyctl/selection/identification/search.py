@@ -64,8 +64,8 @@ class Search:
         self.finished: dict[Candidate, np.ndarray] = {}  # losses on every fold
 
     def best(self) -> Candidate:
-        starts = self.space.starts()
-        starts = self._within(starts, 0.3 * self.budget) or [min(starts, key=self._work)]
+        starts = sorted(self.space.starts(), key=self._work)
+        starts = self._within(starts, 0.35 * self.budget) or starts[:1]
         for start in self._ranked(starts)[:_CLIMBS]:
             if self.finished and self.ledger.spent > 0.8 * self.budget:
                 break
