@@ -2,7 +2,7 @@
 
 import math
 
-from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.lanes import WIDTH, Lanes, load, spread, store, total
 from lazyctl.kernels.struct import Matrix, Vector
 
@@ -29,7 +29,7 @@ def _along(matrix: Matrix, row: int, column: int) -> Four:
     )
 
 
-@kernel
+@shared_kernel
 def gram(rows: Matrix, weights: Vector, count: int, length: int, out: Matrix) -> None:
     """The upper triangle of rows · diag(weights) · rows', for `count` rows of `length` numbers.
 
@@ -69,7 +69,7 @@ def _eliminate(
             store(out, (i, column + part * WIDTH), lanes * spread(scale))
 
 
-@kernel
+@shared_kernel
 def cholesky(matrix: Matrix, size: int, columns: int) -> None:
     """Turn the upper triangle A into U with U'U = A, and further columns b into U'⁻¹ b, in place.
 
@@ -91,7 +91,7 @@ def cholesky(matrix: Matrix, size: int, columns: int) -> None:
             matrix[i, j] = 0.0
 
 
-@kernel
+@shared_kernel
 def whiten(factor: Matrix, size: int, columns: Matrix, count: int, out: Matrix) -> None:
     """out = U'⁻¹ columns, for the first `count` columns."""
     for i in range(size):

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from lazyctl.kernels.algebra import clip, copy, fill
-from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.lanes import WIDTH, load, spread, store, total
 from lazyctl.kernels.struct import Cube, Indices, Matrix, Struct, Vector
 from lazyctl.kernels.tuning import Tuning
@@ -162,7 +162,7 @@ def _propagate(estimator: Estimator, f: int) -> None:
             covariance[a, b] = covariance[b, a] = total(shared)
 
 
-@kernel
+@shared_kernel
 def advance(estimator: Estimator, y_scale: Vector, u_span: Vector, moved: float) -> None:
     """Predict a step ahead. `moved` is this step's motion, from 0 to 1."""
     heads, outputs, t = estimator.heads, len(y_scale), estimator.tuning
@@ -198,7 +198,7 @@ def expectation(estimator: Estimator, f: int, output: int) -> tuple[float, float
     return estimator.means[f, head], variance
 
 
-@kernel
+@shared_kernel
 def correct(estimator: Estimator, output: int, reading: float, least_noise: float) -> None:
     """Take in one reading, and learn from it how noisy the sensor and how wrong the model are."""
     head, states, gain = estimator.heads[output], len(estimator.sources), estimator.vector

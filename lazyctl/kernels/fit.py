@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lazyctl.kernels.algebra import back_substitute, clip, fill
-from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.lanes import WIDTH, load, spread, store, total
 from lazyctl.kernels.memory import Memory
 from lazyctl.kernels.models import Models
@@ -30,7 +30,7 @@ class Fitter(Struct):
     blend: Vector  # per term
 
 
-@kernel
+@shared_kernel
 def fit_local(fitter: Fitter, query: Vector, models: Models, slot: int) -> None:
     """Fit a model around the query into a slot. The memory must not be empty."""
     fit_candidates(fitter, query, -1)
@@ -43,7 +43,7 @@ def fit_local(fitter: Fitter, query: Vector, models: Models, slot: int) -> None:
     models.radii[slot] = edge if fitter.memory.tree.manhattan else math.sqrt(edge)
 
 
-@kernel
+@shared_kernel
 def fit_candidates(fitter: Fitter, query: Vector, left_out: int) -> None:
     """Fill `fitter.problem` with a candidate per degree and k, ignoring one slot (or -1)."""
     tree, found, problem = fitter.memory.tree, fitter.neighbours, fitter.problem

@@ -1,14 +1,20 @@
 """How every kernel is compiled and cached."""
 
 import contextlib
+import copy
+import dis
 import functools
 import hashlib
+import inspect
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import binding
+
+from lazyctl.kernels.struct import numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,6 +27,16 @@ def kernel(function: Function) -> Function:
 def exclusive_kernel(function: Function) -> Function:
     """A kernel that keeps the GIL, so that threads can share its scratch space."""
     return _compiled(function, nogil=False)
+
+
+def shared_kernel(function: Function) -> Function:
+    """A large kernel that others call by its address.
+
+    Numba would copy it into each caller, and each caller's caller, and optimise it again there.
+    """
+    dispatcher = _compiled(function, nogil=True)
+    dispatcher.shared = True
+    return dispatcher
 
 
 def precompile(function: Any, *arguments: Any) -> None:
@@ -46,7 +62,38 @@ def _compiled(function: Any, nogil: bool) -> Any:
     dispatcher.get_call_template = lambda args, kws: resolve(
         tuple(map(numba.types.unliteral, args)), kws
     )
+    compile_or_load = dispatcher.compile
+
+    def compile_after_callees(signature: Any) -> Any:
+        _share_callees(function)
+        return compile_or_load(signature)
+
+    dispatcher.compile = compile_after_callees
     return dispatcher
+
+
+@functools.cache
+def _share_callees(function: Any) -> None:
+    """Give an address to each shared kernel that a function reaches, before its code loads."""
+    for step in dis.get_instructions(function):
+        callee = function.__globals__.get(step.argval) if step.opname == "LOAD_GLOBAL" else None
+        if isinstance(callee, numba.core.dispatcher.Dispatcher):
+            _share(callee) if hasattr(callee, "shared") else _share_callees(callee.py_func)
+
+
+@functools.cache
+def _share(dispatcher: Any) -> None:
+    parameters = inspect.signature(dispatcher.py_func).parameters.values()
+    signature = tuple(numba_type(parameter.annotation) for parameter in parameters)
+    dispatcher.compile(signature)
+    result = dispatcher.overloads[signature]
+    description = copy.copy(result.fndesc)
+    # Numba's own name for it depends on the order in which a process compiled things.
+    description.mangled_name = f"lazyctl_{dispatcher.py_func.__qualname__}"
+    address = result.library.get_pointer_to_function(result.fndesc.mangled_name)
+    binding.add_symbol(description.mangled_name, address)
+    result.target_context.remove_user_function(result.entry_point)
+    result.target_context.insert_user_function(result.entry_point, description, libs=())
 
 
 @functools.cache

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lazyctl.kernels.algebra import cholesky, solve_factored
-from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.search import Neighbours, search
 from lazyctl.kernels.struct import Matrix, Struct, Vector
 from lazyctl.kernels.tree import Tree, delete, insert, read_sample
@@ -78,7 +78,7 @@ def _weigh_by_relevance(memory: Memory) -> None:
             memory.tree.metric[j] *= max(math.sqrt(sizes[j] / largest), _LEAST_RELEVANCE)
 
 
-@kernel
+@shared_kernel
 def store_sample(memory: Memory, x: Vector, y: Vector, replacing: int) -> int:
     """Keep a sample: in place of slot `replacing` or, if that is -1, wherever there is room.
 

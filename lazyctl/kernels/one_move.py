@@ -8,7 +8,7 @@ alone; the LQ design prices the whole state by the Riccati equation.
 import math
 
 from lazyctl.kernels.algebra import clip, copy, fill
-from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.loop import LAW_FAILED, Loop, limit_plan, move_limits
 from lazyctl.kernels.qp import QP, solve
 from lazyctl.kernels.riccati import Riccati, double
@@ -58,7 +58,7 @@ def _scale(loop: Loop, column: int) -> float:
     return loop.u_span[column - len(loop.y)] if column < len(loop.y) + len(loop.u) else 1.0
 
 
-@kernel
+@shared_kernel
 def design(loop: Loop, law: OneMove) -> None:
     """Set `law.effect`, and the price of the state in `law.riccati.h`."""
     r, effect, outputs = law.riccati, law.effect, len(loop.y)

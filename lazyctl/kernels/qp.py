@@ -10,7 +10,7 @@ contradictory ones need no special case.
 import numpy as np
 
 from lazyctl.kernels.algebra import back_substitute, cholesky, gram, solve_factored, whiten
-from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.lanes import WIDTH, aligned, load, padded, spread, store
 from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
 
@@ -62,7 +62,7 @@ def new_qp(size: int, count: int) -> QP:
     )
 
 
-@kernel
+@shared_kernel
 def solve(qp: QP) -> bool:
     """Solve from the guess in `sides`. False if the iterations ran out first."""
     size, solved = qp.size, False

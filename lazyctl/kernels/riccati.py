@@ -1,6 +1,6 @@
 """The discrete Riccati equation, by the structure-preserving doubling algorithm."""
 
-from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.lanes import WIDTH, aligned, load, spread, store
 from lazyctl.kernels.struct import Matrix, Struct
 
@@ -56,7 +56,7 @@ def _solve_both(system: Matrix, first: Matrix, second: Matrix) -> None:
                 store(second, (i, j), load(second, (i, j)) - factor * load(second, (k, j)))
 
 
-@kernel
+@shared_kernel
 def double(r: Riccati, doublings: int) -> None:
     """Make `h` the least cost of 2 ** doublings states."""
     for _ in range(doublings):

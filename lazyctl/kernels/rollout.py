@@ -2,7 +2,7 @@
 
 from lazyctl.kernels.algebra import clip
 from lazyctl.kernels.cache import Cache, model_at
-from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.lags import Regressors, gather
 from lazyctl.kernels.models import evaluate
 from lazyctl.kernels.struct import Cube, Matrix, Struct, Vector
@@ -24,7 +24,7 @@ class Rollout(Struct):
     novelties: Vector
 
 
-@kernel
+@shared_kernel
 def predict(rollout: Rollout, step: int) -> None:
     """Fill the outputs of row now + step from the rows before it."""
     cache, x, row = rollout.cache, rollout.regressors.x, rollout.now + step

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.lanes import (
     WIDTH,
     aligned,
@@ -45,7 +45,7 @@ def new_neighbours(most: int) -> Neighbours:
     )
 
 
-@kernel
+@shared_kernel
 def search(tree: Tree, query: Vector, k: int, found: Neighbours) -> None:
     """Find the k samples nearest to the query, or all if there are fewer."""
     found.count, found.bound = 0, FAR

@@ -5,7 +5,7 @@ leading rows. Both solvers give every neighbour's leave-one-out error without re
 """
 
 from lazyctl.kernels.algebra import cholesky, fill, gram, solve_factored, whiten
-from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.lanes import WIDTH, larger, load, spread, store, total
 from lazyctl.kernels.struct import Cube, Indices, Matrix, Struct, Vector
 
@@ -43,7 +43,7 @@ class Problem(Struct):
     influence: Vector
 
 
-@kernel
+@shared_kernel
 def _factorise(problem: Problem, k: int, scored: int) -> None:
     """Factor the weighted normal equations of k neighbours, and whiten the first `scored`."""
     terms, factor = problem.sizes[-1], problem.factor
@@ -90,7 +90,7 @@ def _score(problem: Problem, k: int, scored: int, weight: float) -> int:
     return candidate
 
 
-@kernel
+@shared_kernel
 def fit_smooth(problem: Problem) -> None:
     """Weighted least squares at each k, all scored on the smallest set's leave-one-out errors."""
     problem.candidates, weights, distances = 0, problem.weights, problem.distances
@@ -120,7 +120,7 @@ def fit_smooth(problem: Problem) -> None:
                 solve_factored(problem.factor, size, terms + output, coefficients)
 
 
-@kernel
+@shared_kernel
 def fit_recursive(problem: Problem) -> None:
     """Recursive least squares over growing k.
 

@@ -24,6 +24,13 @@ _WORD = ir.IntType(64)
 _NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 
+def numba_type(annotation: Any) -> Any:
+    """The compiler's type for a number, an array or a struct, as kernels annotate them."""
+    if annotation in _NUMBERS:
+        return _NUMBERS[annotation]
+    return get_args(annotation)[1] if get_args(annotation) else annotation._numba_type_
+
+
 class _StructType(types.Type):
     def __init__(self, name: str, fields: dict[str, tuple[int, Any]]) -> None:
         self.fields = fields  # name -> (first word, numba type)
@@ -48,10 +55,8 @@ class Struct:
             if name in vars(cls):
                 cls._defaults[name] = vars(cls)[name]
             if annotation in _NUMBERS:
-                kind = _NUMBERS[annotation]
                 setattr(cls, name, _number_property(cls._size, annotation))
-            else:
-                kind = get_args(annotation)[1] if get_args(annotation) else annotation._numba_type_
+            kind = numba_type(annotation)
             fields[name] = (cls._size, kind)
             cls._size += 1 + getattr(kind, "ndim", 0)
         cls._numba_type_ = _StructType(cls.__name__, fields)

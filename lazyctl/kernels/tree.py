@@ -8,7 +8,7 @@ or a delete touches a bounded number of blocks per level.
 
 import numpy as np
 
-from lazyctl.kernels.jit import kernel
+from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.lanes import WIDTH, Lanes, aligned, larger, load, smaller, spread, store
 from lazyctl.kernels.struct import Cube, IndexMatrix, Indices, Matrix, Struct, Vector
 
@@ -246,12 +246,12 @@ def _insert_entry(tree: Tree, level: int, entry_id: int, entry: Vector) -> None:
         block = _split(tree, block)
 
 
-@kernel
+@shared_kernel
 def insert(tree: Tree, slot: int, row: Vector) -> None:
     _insert_entry(tree, 0, len(tree.sizes) + slot, row)
 
 
-@kernel
+@shared_kernel
 def delete(tree: Tree, slot: int) -> None:
     place = tree.places[len(tree.sizes) + slot]
     block, level = place // BLOCK, 0
