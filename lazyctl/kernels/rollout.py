@@ -44,8 +44,9 @@ def predict(rollout: Rollout, step: int) -> None:
 def roll(rollout: Rollout, plan: Matrix, first: int, last: int) -> None:
     """Predict steps `first` to `last` under a (steps, inputs) plan whose last row is held."""
     outputs = len(rollout.bias)
-    for step in range(first, last + 1):
+    for step in range(1, last + 1):
         for i in range(plan.shape[1]):
             planned = plan[min(step, len(plan)) - 1, i]
             rollout.tape[rollout.now + step - 1, outputs + i] = planned + rollout.load[i]
-        predict(rollout, step)
+        if step >= first:
+            predict(rollout, step)
