@@ -1,5 +1,6 @@
 """Control a plant that nobody has modelled, from its samples alone."""
 
+from lazyctl.adapters.iosystem import to_iosystem
 from lazyctl.controllers.inverse import InverseController
 from lazyctl.controllers.optimal import OptimalController
 from lazyctl.controllers.self_tuning import SelfTuningController
@@ -36,5 +37,6 @@ __all__ = [
     "read_log",
     "record",
     "run_loop",
+    "to_iosystem",
     "tune_pid",
 ]

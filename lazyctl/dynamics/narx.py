@@ -3,7 +3,7 @@
 import dataclasses
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from lazyctl.arguments import as_record, as_sample
 from lazyctl.dynamics.backtest import Backtest
 from lazyctl.dynamics.ensemble import Method
+from lazyctl.dynamics.equilibrium import Equilibrium, find_equilibrium, linear_model
 from lazyctl.dynamics.forecast import Forecast
 from lazyctl.dynamics.inverse import inverse_learner, inverse_order
 from lazyctl.dynamics.plant_forecast import backtest_plant, forecast_plant
@@ -23,6 +24,9 @@ from lazyctl.kernels.memory import store_samples
 from lazyctl.kernels.query import STD, VALUE
 from lazyctl.local.learner import Learner
 from lazyctl.local.rule import Rule
+
+if TYPE_CHECKING:
+    from control import StateSpace
 
 LagSpec = int | Sequence[int] | Sequence[Sequence[int]]
 
@@ -78,7 +82,8 @@ class NARX(Saveable):
         names = {"y": y_names, "u": u_names, "d": d_names}
         self._given_names = {s: [n] if isinstance(n, str) else _plain(n) for s, n in names.items()}
         self._names: dict[str, Any] = dict(self._given_names)
-        self._given_dt = self.dt = dt
+        self._given_dt = dt
+        self.dt: float | None = dt
         self._rule = Rule(**local)
         self._channels: dict[str, int] = {}  # empty until the first sample fixes them
         self._flat = True  # the log's y was one-dimensional
@@ -255,6 +260,25 @@ class NARX(Saveable):
             self._inverse = inverse_learner(learner, structure)
         query = sample[order[: self._inverse.memory.inputs]]
         return self._inverse.answers(query[None])[0, :, VALUE].copy()
+
+    def equilibrium(
+        self, u: ArrayLike | None = None, y: ArrayLike | None = None, d: ArrayLike | None = None
+    ) -> Equilibrium:
+        """The rest point that the inputs `u` lead to, or that holds the outputs `y`.
+
+        By default `u` and `d` are their means in the memory. Of several rest points, stable or
+        not, this finds the one nearest to steady data.
+        """
+        return find_equilibrium(self, u, y, d)
+
+    def linearize(
+        self, u: ArrayLike | None = None, y: ArrayLike | None = None, d: ArrayLike | None = None
+    ) -> "StateSpace":
+        """The python-control `StateSpace` for deviations from `equilibrium(u, y, d)`.
+
+        Given both `u` and `y`, it takes that point as it is. Its inputs are u, then d.
+        """
+        return linear_model(self, u, y, d)
 
     def __repr__(self) -> str:
         lags = (f"{s}_lags={_plain(lags)}" for s, lags in self.lags.items() if lags)

@@ -1,0 +1,1 @@
+"""Work inside other tools: python-control, gymnasium, a real-time loop and OPC UA."""

@@ -1,0 +1,176 @@
+"""The python-control systems behind `to_iosystem`."""
+
+import copy
+from typing import Any
+
+import control
+import numpy as np
+
+from lazyctl.adapters.calling import takes_setpoint
+from lazyctl.dynamics.equilibrium import local_slopes
+from lazyctl.dynamics.narx import NARX
+from lazyctl.dynamics.simulation import output_limits
+from lazyctl.dynamics.states import States, signal_labels
+from lazyctl.experiments.pid import PID
+from lazyctl.kernels.query import VALUE, usable
+
+Labels = list[str] | None
+
+
+class ModelBlock(control.NonlinearIOSystem):
+    """Its response equals `NARX.simulate`."""
+
+    def __init__(self, model: NARX, inputs: Labels, outputs: Labels, **options: Any) -> None:
+        self._limits = output_limits(model._fitted(), 2.0)
+        self._model, self._states = copy.deepcopy(model), States(model._structure)
+        inputs = _labels(inputs, model.u_names + model.d_names, "inputs")
+        outputs = _labels(outputs, model.y_names, "outputs")
+        states = self._states.names(outputs + inputs)
+        super().__init__(
+            self._update, self._output, inputs=inputs, outputs=outputs, states=states, **options
+        )
+
+    def linearize(self, x0: Any, u0: Any = None, *args: Any, **options: Any) -> control.StateSpace:
+        """With the local model's slopes: tiny differences would measure its roughness."""
+        linear = super().linearize(x0, u0, *args, **options)
+        if isinstance(x0, control.OperatingPoint):
+            x0, u0 = x0.states, x0.inputs if u0 is None else u0
+        known = np.r_[_padded(x0, self.nstates), _padded(u0, self.ninputs)]
+        slopes = local_slopes(self._model._learner, known[self._states.regressors])
+        linear.A, linear.B, linear.C, linear.D = self._states.matrices(slopes)
+        return linear
+
+    def _known(self, x: np.ndarray, u: np.ndarray) -> np.ndarray:
+        known = np.concatenate([x, u], dtype=float)
+        regressors = known[self._states.regressors]
+        if not usable(regressors):
+            raise ValueError(f"the states and inputs of {self.name} must be finite; got {known}")
+        predicted = self._model._learner.answers(regressors[None])[0, :, VALUE]
+        return np.concatenate([known, np.clip(predicted, *self._limits)])
+
+    def _update(self, t: float, x: np.ndarray, u: np.ndarray, params: Any) -> np.ndarray:
+        return self._known(x, u)[self._states.following]
+
+    def _output(self, t: float, x: np.ndarray, u: np.ndarray, params: Any) -> np.ndarray:
+        known = self._known(x, u) if self._states.feedthrough else np.asarray(x, float)
+        return known[self._states.outputs]
+
+
+class ControllerBlock(control.NonlinearIOSystem):
+    """python-control evaluates a block several times a sample, also with made-up inputs.
+
+    So the output only decides, and the update only notes the sample's true inputs. They are learned
+    once the counter moves on, which lets a simulation continue from the last state of another.
+    """
+
+    def __init__(
+        self, controller: Any, inputs: Labels, outputs: Labels, *, applied: bool, **options: Any
+    ) -> None:
+        y, u, d = _signal_names(controller, inputs, outputs, applied)
+        groups = {
+            "y": y,
+            "setpoint": [f"{name}_setpoint" for name in y if takes_setpoint(controller)],
+            "disturbance": d,
+            "applied": [f"{name}_applied" for name in u if applied],
+        }
+        self._roles = np.repeat(list(groups), [len(names) for names in groups.values()])
+        inputs = _labels(inputs, [name for names in groups.values() for name in names], "inputs")
+        outputs = _labels(outputs, u, "outputs")
+        super().__init__(
+            self._update, self._output, inputs=inputs, outputs=outputs, states=["sample"], **options
+        )
+        self._start = copy.deepcopy(controller)
+        self._restart()
+        # A controller that cannot start says so now, and not from inside a simulation.
+        if len(self._output(0, np.zeros(1), np.zeros(len(inputs)), None)) != len(outputs):
+            raise ValueError(
+                f"outputs has {len(outputs)} names, but the controller does not know of as many "
+                "inputs: give it u_min and u_max per input"
+            )
+
+    @property
+    def controller(self) -> Any:
+        """A copy of the controller after the last sample simulated, with all that it learned."""
+        controller = copy.deepcopy(self._live)
+        if self._noted is not None:
+            controller.step(**self._arguments(self._noted))
+        return controller
+
+    def _restart(self) -> None:
+        self._live, self._count = copy.deepcopy(self._start), 0
+        self._noted: np.ndarray | None = None
+        self._decided: dict[bytes, np.ndarray] = {}
+
+    def _arguments(self, signals: np.ndarray) -> dict[str, np.ndarray]:
+        roles = dict.fromkeys(self._roles.tolist())
+        if not self._count:  # no sample came before the first, so the start input stands
+            roles.pop("applied", None)
+        return {role: signals[self._roles == role] for role in roles}
+
+    def _go_to(self, count: float) -> None:
+        if count == self._count:
+            return
+        if count == 0:
+            self._restart()
+        elif count == self._count + 1 and self._noted is not None:
+            self._live.step(**self._arguments(self._noted))
+            self._count, self._noted, self._decided = self._count + 1, None, {}
+        else:
+            raise ValueError(
+                f"the state of {self.name} counts samples: start it at 0, or at {self._count} to "
+                f"continue the last simulation; got {count:g}. A controller block cannot be "
+                "linearised or trimmed: use controller.model.linearize"
+            )
+
+    def _update(self, t: float, x: np.ndarray, u: np.ndarray, params: Any) -> np.ndarray:
+        self._go_to(x[0])
+        self._noted = np.array(u, float)
+        return np.array([self._count + 1.0])
+
+    def _output(self, t: float, x: np.ndarray, u: np.ndarray, params: Any) -> np.ndarray:
+        self._go_to(x[0])
+        signals = np.array(u, float)
+        if (key := signals.tobytes()) not in self._decided:
+            arguments = self._arguments(signals)
+            self._decided[key] = (
+                copy.deepcopy(self._live).step(**arguments)
+                if isinstance(self._live, PID)
+                else self._live.decide(**arguments).u
+            )
+        return self._decided[key].copy()
+
+
+def _signal_names(controller: Any, inputs: Labels, outputs: Labels, applied: bool) -> list[Any]:
+    """The names of y, u and d. Where the controller does not know its size yet, the labels tell."""
+    if isinstance(controller, PID):
+        (n_u, n_y), given = controller.mixing.shape, {}
+    elif controller.model._channels:
+        return [controller.model.y_names, controller.model.u_names, controller.model.d_names]
+    else:
+        (n_y, n_u), given = controller._implied_channels(), controller.model._names
+    n_y, n_u = len(given.get("y") or range(n_y)), len(outputs or given.get("u") or range(n_u))
+    d = given.get("d") or []
+    if inputs and n_y == 1:
+        n_y = max((len(inputs) - len(d) - applied * n_u) // (1 + takes_setpoint(controller)), 1)
+    return [given.get("y") or _numbered("y", n_y), given.get("u") or _numbered("u", n_u), d]
+
+
+def _numbered(signal: str, count: int) -> list[str]:
+    return [signal] if count == 1 else [f"{signal}{i + 1}" for i in range(count)]
+
+
+def _labels(given: Labels, own: Any, option: str) -> list[str]:
+    labels = signal_labels(own) if given is None else given
+    if not len(labels) == len(set(labels)) == len(own):
+        raise ValueError(
+            f"{option} must be {len(own)} different name(s), for {', '.join(own)}; got {labels}"
+        )
+    return labels
+
+
+def _padded(values: Any, size: int) -> np.ndarray:
+    """A vector as python-control reads it: a number fills it, and a short list ends in zeros."""
+    if values is None or np.isscalar(values):
+        return np.full(size, values or 0, float)
+    flat = np.concatenate([np.ravel(value) for value in values], dtype=float)
+    return np.pad(flat, (0, size - len(flat)))
