@@ -6,7 +6,9 @@ from lazyctl.controllers.optimal import OptimalController
 from lazyctl.controllers.self_tuning import SelfTuningController
 from lazyctl.controllers.status import Flag
 from lazyctl.dynamics.forecaster import Forecaster
+from lazyctl.dynamics.loading import largest_load
 from lazyctl.dynamics.narx import NARX
+from lazyctl.dynamics.semi_physical import SemiPhysical
 from lazyctl.experiments.excitation import multisine, prbs, random_steps
 from lazyctl.experiments.pid import PID
 from lazyctl.experiments.plants import make_plant
@@ -27,8 +29,10 @@ __all__ = [
     "LazyRegressor",
     "OptimalController",
     "SelfTuningController",
+    "SemiPhysical",
     "diagnose",
     "identify",
+    "largest_load",
     "load",
     "make_plant",
     "multisine",

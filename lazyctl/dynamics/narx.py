@@ -53,6 +53,7 @@ class NARX(Saveable):
     """
 
     diagnosis: Any = None  # set by `identify`, until the next `fit`; never saved or copied
+    dt: float | None
     _inverse: Learner | None
 
     def __init__(

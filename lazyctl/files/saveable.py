@@ -27,6 +27,9 @@ class Saveable:
     def _restore(cls, state: State, **callables: Any) -> Self:
         raise NotImplementedError
 
+    def _check_callables(self) -> None:
+        """Refuse what the user passed to `load`, if it does not suit the saved state."""
+
     def _callables(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in self._callable_names}
         return {name: value for name, value in given.items() if value is not None}
@@ -63,11 +66,14 @@ def load(path: str | os.PathLike[str], **callables: Any) -> Any:
         raise TypeError(f"a {kind} takes no {', '.join(sorted(unknown))}")
     try:
         missing = [name for name in state["needs"] if name not in callables]
-        if not missing:
-            return _KINDS[kind]._restore(state, **callables)
+        loaded = None if missing else _KINDS[kind]._restore(state, **callables)
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise damaged(path, error) from error
-    raise ValueError(f"{path} does not store its {missing[0]}: call load(path, {missing[0]}=...)")
+    if loaded is None:
+        name = missing[0]
+        raise ValueError(f"{path} does not store its {name}: call load(path, {name}=...)")
+    loaded._check_callables()
+    return loaded
 
 
 def restore_array(target: Any, saved: Any) -> None:
