@@ -1,8 +1,10 @@
 """Control a plant that nobody has modelled, from its samples alone."""
 
+from lazyctl.adapters.agent import Agent
 from lazyctl.adapters.iosystem import to_iosystem
 from lazyctl.controllers.inverse import InverseController
 from lazyctl.controllers.optimal import OptimalController
+from lazyctl.controllers.planner import Planner
 from lazyctl.controllers.self_tuning import SelfTuningController
 from lazyctl.controllers.status import Flag
 from lazyctl.dynamics.forecaster import Forecaster
@@ -23,11 +25,13 @@ from lazyctl.selection.identification.identify import identify
 __all__ = [
     "NARX",
     "PID",
+    "Agent",
     "Flag",
     "Forecaster",
     "InverseController",
     "LazyRegressor",
     "OptimalController",
+    "Planner",
     "SelfTuningController",
     "SemiPhysical",
     "diagnose",

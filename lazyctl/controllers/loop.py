@@ -87,7 +87,7 @@ class Controller(Saveable):
     u_safe, probe, ride_through = _setting("u_safe"), _setting("probe"), _setting("ride_through")
     learn, manual = _setting("learn"), _setting("manual")
 
-    _callable_names = ("fallback",)
+    _callable_names: ClassVar[tuple[str, ...]] = ("fallback",)
     _default_fits: ClassVar[int] = 12
     _loop: Loop
 
