@@ -19,7 +19,7 @@ from lazyctl.files.logs.spacing import same_period
 
 Logs = Annotated[
     list[Path],
-    typer.Argument(metavar="LOG...", help="CSV, TSV, gzip or Excel; each file is an experiment."),
+    typer.Argument(metavar="LOG", help="CSV, TSV, gzip or Excel; each file is an experiment."),
 ]
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", show_default="stdout", help="The CSV to write.")

@@ -80,7 +80,8 @@ def plot_steps(steps: Sequence[tuple[str, list[Step]]], output: int, name: str) 
         faces = np.where([[test.outside] for test in tests], 1.0, colours)
         right.scatter(levels, gains, facecolors=faces, edgecolors=list(colours), zorder=3)
         left.set(xlabel=f"steps since {driver} moved", ylabel=f"change in {name}")
-        right.set(xlabel=f"level of {driver}", ylabel="gain")
+        right.set(xlabel=f"level of {driver}", ylabel="gain", xlim=(tests[0].low, tests[-1].high))
+        left.locator_params(axis="x", integer=True)
         for axis in (left, right):
             axis.axhline(0, color="0.3", lw=0.6)
     return figure

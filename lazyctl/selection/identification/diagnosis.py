@@ -14,6 +14,7 @@ from lazyctl.selection.identification.holdout import Holdout
 from lazyctl.selection.identification.residuals import Correlation
 
 _POOR_FIT = 0.3
+_POOR_GAIN = 0.8  # of the error of holding the last measurement
 _LEAST_RISES = 4  # rise times that a log must span to show steady states
 
 
@@ -36,6 +37,11 @@ class Trial:
     def fit(self) -> np.ndarray:
         """1 - RMSE / deviation: 1 is exact, and 0 is no better than the mean."""
         return 1 - self.rmse / self.spread
+
+    @property
+    def early_error(self) -> float:
+        """Over the first steps of each run, which matter most to a controller; in deviations."""
+        return float(np.mean(np.abs(self.errors[self.ahead <= 5]) / self.spread))
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -82,10 +88,13 @@ class Diagnosis:
     @property
     def warnings(self) -> list[str]:
         found = [f"Poor excitation: {e.problem}." for e in self._excitation if e.problem]
+        lazy, tape = self._lazy, self._holdout.evidence.tape
+        # Runs that gaps cut short fit a slow output well, even if nothing explains it.
+        held = np.sqrt(np.mean((tape[lazy.times] - tape[lazy.times - lazy.ahead]) ** 2, axis=0))
         for column, name in enumerate(self._model.y_names):
             if not self._holdout.evidence.varies[column]:
                 found.append(f"{name} never changes, so there is nothing to learn of it.")
-            elif self._lazy.fit[column] < _POOR_FIT:
+            elif lazy.fit[column] < _POOR_FIT or lazy.rmse[column] > _POOR_GAIN * held[column]:
                 found.append(
                     f"Poor fit: free runs explain little of {name}. Look for a missing input or "
                     "disturbance, move the inputs more, or try a longer sample period."
@@ -159,6 +168,8 @@ class Diagnosis:
             said = ["A linear ARX model does as well on this log."]
         else:
             said = ["The lazy model beats the best linear ARX model on this log."]
+            if self._arx.early_error < 0.5 * self._lazy.early_error:
+                said.append("Over the first few steps, though, the linear model is far better.")
         if self.well_excited:
             said.append("The inputs excite the plant enough.")
         failed = [test for test in self._correlations if not test.passed]

@@ -41,6 +41,7 @@ def excitation(evidence: Evidence, column: int, names: list[str], newest: int) -
         problem = (
             f"{name} only answers the outputs, as under feedback at one set-point. "
             "Change the set-point while logging, or add a test signal"
+            + (". If it acts within one sample instead, allow feedthrough" if newest else "")
         )
     else:
         problem = None

@@ -48,7 +48,8 @@ def identify(
     dt : float, optional
         The sample time. A pandas index of times supplies it, in seconds.
     feedthrough : bool
-        Allow u[t] to reach y[t], and care less about size. Controllers refuse such a delay of 0.
+        Allow u[t] to reach y[t], and search longer among larger models. Controllers refuse
+        a delay of 0.
     effort : float
         Multiplies the budget. It counts operations, not seconds, so results repeat.
     n_jobs : int
@@ -77,7 +78,9 @@ def _choose(
     from rich.progress import Progress
 
     newest, length = 0 if feedthrough else 1, np.clip(evidence.rows / _USUAL_ROWS, 1, 60)
-    budget = effort * _USUAL_BUDGET * length**0.6
+    budget = (
+        effort * _USUAL_BUDGET * max(length**0.6, 4 if feedthrough else 1)
+    )  # bigger models cost more
     shown = sys.stderr.isatty() if progress is None else progress
     with Progress(console=Console(stderr=True), transient=True, disable=not shown) as bar:
         task = bar.add_task("Identifying", total=budget)

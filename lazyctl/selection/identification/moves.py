@@ -44,7 +44,9 @@ class Space:
         lags = [self._shaped(*shape) for shape in shapes]
         lags += [self._shaped(4, 4, reach=self.depth // 2), self._shaped(4, 5, reach=self.depth)]
         # Screening is global, so it can miss an early effect whose sign varies.
-        lags += [self._shaped(3, 3, early=self.depth), self._shaped(6, 7, early=2)]
+        lags.append(self._shaped(3, 3, early=self.depth))
+        if not self.newest:  # not for control, which suffers from lags inside the dead time
+            lags.append(self._shaped(6, 7, early=2))
         rules: list[dict[str, Any]] = [
             {},
             {"degree": (1,), "width": 1},

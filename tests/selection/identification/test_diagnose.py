@@ -35,6 +35,14 @@ def test_feedback_at_one_set_point_is_poor_excitation():
     assert "under feedback" in diagnose(-0.4 * y, y).warnings[0]
 
 
+def test_short_runs_do_not_flatter_a_drift_that_no_input_explains():
+    drift = first_order(np.zeros(600), pole=1.0, noise=1.0) + np.linspace(0, 60, 600)
+    drift[::12] = np.nan
+    found = diagnose(steps(600), drift, degree=1)
+    assert found.to_dict()["outputs"]["y"]["fit"] > 0.7
+    assert "Poor fit" in found.warnings[0]
+
+
 def test_a_log_shorter_than_a_few_rise_times_gets_a_warning():
     u = steps(150)
     assert "Short log" in diagnose(u, first_order(u, pole=0.98), degree=1).warnings[-1]
