@@ -2,6 +2,9 @@
 
 from lazyctl.adapters.agent import Agent
 from lazyctl.adapters.iosystem import to_iosystem
+from lazyctl.adapters.opcua import OPCUAPlant
+from lazyctl.adapters.realtime.loop import RealTimeLoop
+from lazyctl.adapters.realtime.records import Reading
 from lazyctl.controllers.inverse import InverseController
 from lazyctl.controllers.optimal import OptimalController
 from lazyctl.controllers.planner import Planner
@@ -30,8 +33,11 @@ __all__ = [
     "Forecaster",
     "InverseController",
     "LazyRegressor",
+    "OPCUAPlant",
     "OptimalController",
     "Planner",
+    "Reading",
+    "RealTimeLoop",
     "SelfTuningController",
     "SemiPhysical",
     "diagnose",

@@ -6,7 +6,7 @@ from typing import Any
 import control
 import numpy as np
 
-from lazyctl.adapters.calling import takes_setpoint
+from lazyctl.adapters.calling import needs_setpoint
 from lazyctl.dynamics.equilibrium import local_slopes
 from lazyctl.dynamics.narx import NARX
 from lazyctl.dynamics.simulation import output_limits
@@ -69,7 +69,7 @@ class ControllerBlock(control.NonlinearIOSystem):
         y, u, d = _signal_names(controller, inputs, outputs, applied)
         groups = {
             "y": y,
-            "setpoint": [f"{name}_setpoint" for name in y if takes_setpoint(controller)],
+            "setpoint": [f"{name}_setpoint" for name in y if needs_setpoint(controller)],
             "disturbance": d,
             "applied": [f"{name}_applied" for name in u if applied],
         }
@@ -151,7 +151,7 @@ def _signal_names(controller: Any, inputs: Labels, outputs: Labels, applied: boo
     n_y, n_u = len(given.get("y") or range(n_y)), len(outputs or given.get("u") or range(n_u))
     d = given.get("d") or []
     if inputs and n_y == 1:
-        n_y = max((len(inputs) - len(d) - applied * n_u) // (1 + takes_setpoint(controller)), 1)
+        n_y = max((len(inputs) - len(d) - applied * n_u) // (1 + needs_setpoint(controller)), 1)
     return [given.get("y") or _numbered("y", n_y), given.get("u") or _numbered("u", n_u), d]
 
 

@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 
-def takes_setpoint(controller: Any) -> bool:
+def needs_setpoint(controller: Any) -> bool:
     """False for a planner, whose cost says what to do."""
-    return "setpoint" in inspect.signature(controller.step).parameters
+    setpoint = inspect.signature(controller.step).parameters["setpoint"]
+    return setpoint.default is setpoint.empty

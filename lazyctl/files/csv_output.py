@@ -32,8 +32,8 @@ def write_csv(
     table = frame.reset_index(drop=frame.index.name is None, allow_duplicates=True)
     for i, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biufmM":
-            table.isetitem(i, table.iloc[:, i].astype(object).map(_as_text))
-    header = [_as_text(str(name)) for name in table.columns]
+            table.isetitem(i, table.iloc[:, i].astype(object).map(as_text))
+    header = [as_text(str(name)) for name in table.columns]
     if path is None:
         table.to_csv(sys.stdout, header=header, index=False, lineterminator="\n")
         return
@@ -45,5 +45,5 @@ def write_csv(
         table.to_csv(temporary, header=header, index=False, encoding=encoding)
 
 
-def _as_text(cell: object) -> object:
+def as_text(cell: object) -> object:
     return _FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell

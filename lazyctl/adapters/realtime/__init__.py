@@ -1,0 +1,1 @@
+"""Run a controller against a real plant, on the clock."""
