@@ -24,6 +24,8 @@ from lazyctl.files.saveable import load
 from lazyctl.local.regressor import LazyRegressor
 from lazyctl.selection.identification.diagnose import diagnose
 from lazyctl.selection.identification.identify import identify
+from lazyctl.selection.inputs import select_inputs
+from lazyctl.selection.lags import select_lags
 
 __all__ = [
     "NARX",
@@ -51,6 +53,8 @@ __all__ = [
     "read_log",
     "record",
     "run_loop",
+    "select_inputs",
+    "select_lags",
     "to_iosystem",
     "tune_pid",
 ]

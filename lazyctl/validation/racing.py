@@ -79,7 +79,7 @@ def race(
     runner = runner or Runner(jobs=1, progress=False)
     losses, alive = [np.zeros(0) for _ in candidates], np.arange(len(candidates))
     for cases in rounds:
-        scores = runner.map(score, [(candidates[i], cases) for i in alive])
+        scores = runner.map(score, [(candidates[i], cases) for i in alive.tolist()])
         for i, scored in zip(alive, scores, strict=True):
             losses[i] = np.append(losses[i], np.where(np.isfinite(scored), scored, np.inf))
         table = np.array([losses[i] for i in alive])

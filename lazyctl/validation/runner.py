@@ -1,10 +1,11 @@
 """Run independent tasks through joblib, with a progress bar."""
 
-import numbers
 import sys
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
+
+import numpy as np
 
 Result = TypeVar("Result")
 
@@ -17,7 +18,7 @@ class Runner:
     `jobs` counts workers as joblib does: -1 is every core. They are threads, since the kernels
     release the GIL, unless `processes` is set or `joblib.parallel_config` names a backend such as
     Dask. A task that draws random numbers must carry its own seed. By default `progress` shows
-    on a terminal once the work has lasted a while.
+    on a terminal once the work has lasted a while. Inside `with runner:`, all maps share one bar.
     """
 
     def __init__(
@@ -28,28 +29,49 @@ class Runner:
         progress: bool | None = None,
         processes: bool = False,
     ) -> None:
-        if not isinstance(jobs, numbers.Integral) or jobs == 0:
+        if not isinstance(jobs, int | np.integer) or jobs == 0:
             raise ValueError(f"jobs must count the workers, or be -1 for all cores; got {jobs!r}")
         self.description, self.jobs, self.progress = description, jobs, progress
         self._prefer = "processes" if processes else "threads"
         self._began = time.monotonic()
+        self._bar: Any = None
+        self._done = self._total = self._users = 0
+
+    def __enter__(self) -> Self:
+        self._users += 1
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._users -= 1
+        if not self._users:
+            if self._bar:
+                self._bar.stop()
+            self._bar, self._done, self._total = None, 0, 0
 
     def map(self, function: Callable[..., Result], tasks: Iterable[tuple]) -> list[Result]:
         """`[function(*task) for task in tasks]`."""
-        tasks = list(tasks)
-        pending, results = iter(self._start(function, tasks)), list[Result]()
-        while len(results) < len(tasks) and not self._wants_bar():
-            results.append(next(pending))
-        if len(results) < len(tasks):
-            from rich.console import Console
-            from rich.progress import Progress
+        tasks, results = list(tasks), []
+        with self:
+            self._total += len(tasks)
+            self._show()
+            for result in self._start(function, tasks):
+                results.append(result)
+                self._done += 1
+                self._show()
+        return results
 
-            with Progress(console=Console(stderr=True), transient=sys.stderr.isatty()) as bar:
-                shown = bar.add_task(self.description, total=len(tasks), completed=len(results))
-                for result in pending:
-                    results.append(result)
-                    bar.advance(shown)
-        return results + list(pending)  # joblib tidies up when its generator ends
+    def _show(self) -> None:
+        if not self._bar and self._total and self._wants_bar():
+            from rich.console import Console
+            from rich.progress import MofNCompleteColumn, Progress
+
+            columns = *Progress.get_default_columns(), MofNCompleteColumn()
+            transient = sys.stderr.isatty()
+            self._bar = Progress(*columns, console=Console(stderr=True), transient=transient)
+            self._bar.add_task(self.description)
+            self._bar.start()
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=self._done, total=self._total)
 
     def _start(self, function: Callable[..., Any], tasks: list[tuple]) -> Iterable[Any]:
         if self.jobs == 1 or not tasks:

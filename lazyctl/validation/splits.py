@@ -7,6 +7,8 @@ import numpy as np
 
 from lazyctl.arguments import whole_number
 
+_FIRST_TESTS, _FIRST_TRAINED, _TRAINED_PER_TEST = 10, 500, 10
+
 
 class Split(NamedTuple):
     """Row numbers, ascending. A resample repeats some of its `train` rows."""
@@ -51,4 +53,20 @@ def bootstrap_splits(rows: int, resamples: int, *, seed: int = 0) -> list[Split]
         counts = np.bincount(random.integers(rows, size=rows), minlength=rows)
         if not counts.all():
             splits.append(Split(np.repeat(np.arange(rows), counts), np.flatnonzero(counts == 0)))
+    return splits
+
+
+def growing_splits(rows: int, most_tests: int, random: np.random.Generator) -> list[Split]:
+    """The rounds of a race: ever more new test rows, among ever more training rows.
+
+    Each round's `train` includes its `test`, whose rows are to be left out one at a time. The
+    last round trains on every row.
+    """
+    order, most = random.permutation(rows), min(rows, most_tests)
+    splits, tested = list[Split](), 0
+    while tested < most:
+        reach = min(max(tested * 3 // 2, tested + _FIRST_TESTS), most)
+        trained = max(_FIRST_TRAINED, _TRAINED_PER_TEST * reach) if reach < most else rows
+        splits.append(Split(np.sort(order[:trained]), np.sort(order[tested:reach])))
+        tested = reach
     return splits
