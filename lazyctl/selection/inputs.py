@@ -83,8 +83,13 @@ def select_inputs(
     knn_filter : bool
         Search with k nearest neighbours, which is cheaper and often misleads.
     race : bool
-        Score sets on growing subsamples, dropping each once a paired test at level `alpha`
-        (0.01) finds it beaten. Off by default, except in RACSAM.
+        Score sets on growing subsamples, dropping each once a paired test finds it beaten.
+        Off by default, except in RACSAM.
+    test : "ranks" (the default) or "means"
+        Friedman's test or a paired t-test, at the level `alpha` (0.01).
+    budget : float
+        The share of its full cost that a race may spend, kept by also dropping the sets of
+        highest mean loss: 1 by default, and 0.12 in RACSAM.
     winners : int
         The most leading sets to keep (5).
     average : bool

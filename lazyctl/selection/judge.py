@@ -11,7 +11,7 @@ from lazyctl.selection.plan import Plan
 from lazyctl.selection.samples import Choice, Samples
 from lazyctl.selection.searches import Search, Subset
 from lazyctl.validation.estimators import bootstrap, bootstrap_632, cross_validate
-from lazyctl.validation.racing import race
+from lazyctl.validation.racing import PAIRED_TESTS, quotas_within, race
 from lazyctl.validation.runner import Runner
 from lazyctl.validation.splits import Split, blocked_splits, bootstrap_splits, growing_splits
 
@@ -103,7 +103,7 @@ class Judge:
     def follow(self, search: Search) -> list[Subset]:
         field = next(search)
         while True:
-            leaders = self._race(field) if self.trial.plan.race else self.rank(field)
+            leaders = self.rank(self._finalists(field) if self.trial.plan.race else field)
             try:
                 field = search.send(leaders[: self.trial.plan.winners])
             except StopIteration as end:
@@ -118,15 +118,28 @@ class Judge:
         self.predictions += sum(estimate.predictions for estimate in estimates)
         return sorted(field, key=lambda inputs: self.estimates[inputs].error)
 
+    def _finalists(self, field: list[Subset]) -> list[Subset]:
+        """Only new sets race, so an early round on few rows never unseats a proven one."""
+        new = [inputs for inputs in field if inputs not in self.estimates]
+        survivors = self._race(new) if len(new) > self.trial.plan.winners else new
+        return [inputs for inputs in field if inputs in self.estimates or inputs in survivors]
+
     def _race(self, field: list[Subset]) -> list[Subset]:
-        if len(field) == 1:
-            return field
-        trial, rounds = self.trial, self.trial.rounds(next(self._races))
-        winners = trial.plan.winners if trial.plan.search == "racsam" else 1
-        alpha, runner = trial.plan.alpha, self._runner
-        result = race(trial.run_losses, field, rounds, winners=winners, alpha=alpha, runner=runner)
+        trial, plan, winners = self.trial, self.trial.plan, self.trial.plan.winners
+        rounds = trial.rounds(next(self._races))
+        sizes = [len(split.test) for split in rounds]
+        result = race(
+            trial.run_losses,
+            field,
+            rounds,
+            winners=winners,
+            alpha=plan.alpha,
+            test=PAIRED_TESTS[plan.test],
+            quotas=quotas_within(plan.budget, len(field), sizes, winners),
+            runner=self._runner,
+        )
         runs = np.cumsum([len(trial.runs(split)) for split in rounds])
-        rows = dict(zip(runs, np.cumsum([len(split.test) for split in rounds]), strict=True))
+        rows = dict(zip(runs, np.cumsum(sizes), strict=True))
         self.seen.update(field)
         self.predictions += sum(int(rows[len(losses)]) for losses in result.losses)
         return [field[i] for i in result.survivors]

@@ -7,11 +7,12 @@ from lazyctl.arguments import one_of, whole_number
 from lazyctl.local.regressor import LazyRegressor
 from lazyctl.local.rule import Rule
 from lazyctl.selection.searches import SEARCHES
+from lazyctl.validation.racing import PAIRED_TESTS
 
 _ESTIMATORS = ("leave-one-out", "bootstrap", "bootstrap-632", "blocked")
 _IMPLIED: dict[str, dict[str, Any]] = {
     "pruned": {"global_k": True},
-    "racsam": {"race": True, "loss": "absolute", "average": True},
+    "racsam": {"race": True, "loss": "absolute", "average": True, "budget": 0.12},
 }
 
 
@@ -25,7 +26,9 @@ class Plan:
     global_inputs: bool = True
     knn_filter: bool = False
     race: bool = False
+    test: str = "ranks"
     alpha: float = 0.01
+    budget: float = 1.0
     winners: int = 5
     average: bool = False
     subsample: int = 2000
@@ -37,6 +40,7 @@ class Plan:
         one_of(self.search, "search", [*SEARCHES, "racsam"])
         one_of(self.estimator, "estimator", _ESTIMATORS)
         one_of(self.loss, "loss", ("squared", "absolute"))
+        one_of(self.test, "test", list(PAIRED_TESTS))
         for name in ("global_inputs", "knn_filter", "race", "average"):
             one_of(getattr(self, name), name, (True, False))
         least = {"winners": 1, "subsample": 10, "resamples": 1, "blocks": 2, "seed": 0}
@@ -44,6 +48,8 @@ class Plan:
             whole_number(getattr(self, name), name, value)
         if not (isinstance(self.alpha, float) and 0 < self.alpha < 0.5):
             raise ValueError(f"alpha must be a level between 0 and 0.5; got {self.alpha!r}")
+        if not (isinstance(self.budget, int | float) and 0 < self.budget <= 1):
+            raise ValueError(f"budget must be a share above 0 and up to 1; got {self.budget!r}")
         if self.race and self.estimator.startswith("bootstrap"):
             raise ValueError(
                 f"a race pairs errors row by row, which estimator={self.estimator!r} does not "

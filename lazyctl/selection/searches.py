@@ -49,7 +49,7 @@ def pruned(inputs: Subset) -> Search:
 
 
 def racsam(inputs: Subset, promise: Iterable[int]) -> Search:
-    """Race the winners against new sets near them, until the best one holds its place.
+    """Set the winners against new sets near them, until the best one holds its place.
 
     `promise` lists the inputs, likeliest first; its beginnings join the first race.
     """
@@ -63,25 +63,25 @@ def racsam(inputs: Subset, promise: Iterable[int]) -> Search:
             break
         tried.update(new)
         before, winners = winners, (yield winners + new)
-        wins = wins + 1 if winners[0] in before else 0
+        wins = wins + 1 if winners[0] == before[0] else 0
     return winners
 
 
 def _offspring(winners: list[Subset], inputs: Subset) -> Iterator[Subset]:
-    """One-input changes to the best, and the other winners' changes to it, taken together."""
+    """One-input changes to each winner, and all their differences from the best at once."""
     best, changed = set(winners[0]), set[int]()
-    yield from _flips(winners[0], inputs)
-    for winner in winners[1:]:
+    for winner in winners:
+        yield from _flips(winner, inputs)
         changed |= best ^ set(winner)
         yield from (tuple(sorted(s)) for s in (best ^ changed, best | changed, best - changed))
 
 
 def _climb(field: list[Subset], steps: Callable[[Subset], list[Subset]]) -> Search:
     """Take the best step until none beats standing still."""
-    leaders, left = (yield field), set[Subset]()
-    while leaders[0] not in left:
-        left.add(best := leaders[0])
-        leaders = yield [best, *(subset for subset in steps(best) if subset not in left)]
+    leaders, best = (yield field), None
+    while leaders[0] != best:
+        best = leaders[0]
+        leaders = yield [best, *steps(best)]
     return leaders
 
 

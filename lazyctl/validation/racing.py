@@ -59,6 +59,7 @@ def race(
     alpha: float = 0.01,
     test: PairedTest = beaten_by_rank,
     least_cases: int = 5,
+    quotas: Iterable[int] = (),
     runner: Runner | None = None,
 ) -> Race:
     """Race until at most `winners` remain or the rounds run out; the first round always runs.
@@ -66,6 +67,7 @@ def race(
     `score(candidate, round)` returns the losses on that round's cases, the same cases for every
     candidate. A loss that is not finite puts its candidate out, unless that would leave none.
     Tests begin at `least_cases`. Repeating them inflates `alpha`, so make the rounds grow.
+    `quotas` caps the survivors of each round in turn, keeping those of least mean loss.
 
     >>> noise = np.random.default_rng(0).normal(size=(10, 20))
     >>> race(lambda guess, cases: (guess - cases) ** 2, [3.0, 0.1, -2.0], noise).survivors
@@ -78,6 +80,7 @@ def race(
         raise ValueError(f"alpha must be a significance level between 0 and 0.5; got {alpha}")
     runner = runner or Runner(jobs=1, progress=False)
     losses, alive = [np.zeros(0) for _ in candidates], np.arange(len(candidates))
+    quotas = iter(quotas)
     for cases in rounds:
         scores = runner.map(score, [(candidates[i], cases) for i in alive.tolist()])
         for i, scored in zip(alive, scores, strict=True):
@@ -89,7 +92,24 @@ def race(
         if len(alive) > 1 and table.shape[1] >= least_cases:
             kept = ~test(table, alpha)
             alive, table = alive[kept], table[kept]
-        alive = alive[np.argsort(table.sum(axis=1), kind="stable")]
+        alive = alive[np.argsort(table.sum(axis=1), kind="stable")][: next(quotas, None)]
         if len(alive) <= winners:
             break
     return Race(alive.tolist(), losses)
+
+
+def quotas_within(budget: float, candidates: int, sizes: Sequence[int], winners: int) -> list[int]:
+    """Quotas that hold a race, whose rounds have these sizes, to a share of its full cost.
+
+    The field shrinks as the cases seen grow, as in successive halving. The first round and the
+    winners always run, which may exceed a small budget.
+    """
+    seen = np.cumsum(sizes)
+    for effort in np.geomspace(candidates * seen[-1], 1, 200):
+        quotas = np.clip(np.round(effort / seen), winners, max(candidates, winners)).astype(int)
+        if np.r_[candidates, quotas[:-1]] @ sizes <= budget * candidates * seen[-1]:
+            break
+    return quotas.tolist()
+
+
+PAIRED_TESTS: dict[str, PairedTest] = {"ranks": beaten_by_rank, "means": beaten_by_mean}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lazyctl.validation.estimators import bootstrap, bootstrap_632, leave_one_out
-from lazyctl.validation.splits import blocked_splits, bootstrap_splits
+from lazyctl.validation.splits import blocked_splits, bootstrap_splits, growing_splits
 
 N = 40
 Y = np.random.default_rng(0).normal(size=N)
@@ -56,3 +56,13 @@ def test_blocks_score_each_row_once_and_keep_their_distance():
 def test_too_few_rows_for_blocks(rows, gap):
     with pytest.raises(ValueError, match="too few"):
         blocked_splits(rows, 5, gap=gap)
+
+
+@pytest.mark.parametrize("rows", [10, 150, 9000])
+def test_a_races_rounds_test_new_rows_among_ever_more(rows):
+    rounds = growing_splits(rows, 400, np.random.default_rng(0))
+    tested = np.concatenate([test for _, test in rounds])
+    assert len(set(tested)) == len(tested) == min(rows, 400)
+    assert all(np.isin(test, train).all() for train, test in rounds)
+    sizes = [len(train) for train, _ in rounds]
+    assert sizes == sorted(sizes) and (sizes[0], sizes[-1]) == (min(rows, 500), rows)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lazyctl.validation.racing import beaten_by_mean, beaten_by_rank, race
+from lazyctl.validation.racing import beaten_by_mean, beaten_by_rank, quotas_within, race
 from lazyctl.validation.runner import Runner
 
 both_tests = pytest.mark.parametrize("test", [beaten_by_rank, beaten_by_mean])
@@ -70,3 +70,17 @@ def test_workers_do_not_change_a_race():
 def test_bad_options_are_named(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         race(noisy, [1, 2], range(3), **option)
+
+
+@pytest.mark.parametrize("budget", [0.1, 0.5, 1])
+def test_quotas_hold_a_race_of_near_equals_to_its_budget(budget):
+    quotas = quotas_within(budget, 50, [10] * 30, winners=2)
+    result = race(
+        lambda loss, _: np.r_[loss, -loss / 2, [0] * 8],
+        range(50),
+        range(30),
+        quotas=quotas,
+        least_cases=1000,
+    )
+    assert 0.9 * budget < result.evaluations / (50 * 300) <= budget
+    assert result.survivors[:2] == [0, 1]
