@@ -1,4 +1,4 @@
-"""Weigh the strategies, and calibrate intervals, by forecasting the data's own later parts."""
+"""Weigh the strategies, and calibrate intervals, by forecasting held-out parts of the data."""
 
 import dataclasses
 import functools
@@ -24,6 +24,8 @@ from lazyctl.local.rule import Rule
 
 Family = tuple[Strategy, ...]
 """Strategies that run separately and share one weight."""
+Fold = tuple[Indexed, np.ndarray]
+"""Training data, and origins held out of them."""
 
 _MOST_K, _MOST_CRITERION, _MOST_PLANNED = 500, 50, 200
 _FOLDS = (0.5, 0.625, 0.75, 0.875, 1.0)  # each is forecast from all the rows before it
@@ -101,7 +103,9 @@ class Method:
         if "narrow" in choices:  # a ridge that tames noise would flatten dense, exact data
             choices["noise-free"] = choices["narrow"] | {"ridge": 1e-6}
         return {
-            f"{strategy}, {name}": (Direct(**{"ridge": 1e-2, **options}, jointly=strategy == "mimo"),)
+            f"{strategy}, {name}": (
+                Direct(**{"ridge": 1e-2, **options}, jointly=strategy == "mimo"),
+            )
             for name, options in choices.items()
         }
 
@@ -130,8 +134,8 @@ class Ensemble:
         return self.method.pools(self.data)
 
     @functools.cached_property
-    def _folds(self) -> list[tuple[Indexed, np.ndarray]]:
-        """Training data, and the origins that follow them."""
+    def _folds(self) -> list[Fold]:
+        """The second half's origins, each with the rows before them."""
         edges = np.unique(np.maximum(np.multiply(_FOLDS, len(self.data)), _LEAST_TRAINING) // 1)
         return [
             (Indexed(self.data[:first], self.rule), np.arange(first, last))
@@ -155,7 +159,7 @@ class Ensemble:
         """(origins, steps, outputs), with NaN where the data end."""
         if steps not in self._errors:
             count = int(np.clip(_CALIBRATION_STEPS // steps, *_CALIBRATION_ORIGINS))
-            cases = self._cases(steps, count)
+            cases = self._cases(self._folds + self._early_folds(steps), steps, count)
             errors = [actual - self.run(past, plans).values for past, plans, actual in cases]
             if not errors:
                 raise ValueError(
@@ -179,22 +183,37 @@ class Ensemble:
         growth = np.sqrt(np.arange(known + 1, steps + 1) / known)
         return np.vstack([widths, growth[:, None] * widths.max(axis=0)])
 
-    def _cases(self, steps: int, count: int) -> list[tuple[Indexed, np.ndarray, np.ndarray]]:
+    def _early_folds(self, steps: int) -> list[Fold]:
+        """The mirror image of `_folds`: the first half's origins, with the rows well after them.
+
+        Without these, a calm second half would make the intervals too narrow.
+        """
+        rows, gap = len(self.data), steps + self.data.structure.depth
+        edges = np.unique(rows - np.multiply(_FOLDS, rows).astype(int))
+        return [
+            (Indexed(self.data[last + gap :], self.rule), np.arange(first, last))
+            for first, last in itertools.pairwise(edges)
+            if rows - last - gap >= max(rows // 3, _LEAST_TRAINING)
+        ]
+
+    def _cases(
+        self, folds: list[Fold], steps: int, count: int
+    ) -> list[tuple[Indexed, np.ndarray, np.ndarray]]:
         """Training data, plans and outcomes at about `count` origins, as far as the data reach."""
         cases, reach = [], self.data.reach
-        if self._folds:
-            steps = min(steps, max(reach[origins].max() for _, origins in self._folds))
-        for past, origins in self._folds:
+        if folds:
+            steps = min(steps, max(reach[origins].max() for _, origins in folds))
+        for past, origins in folds:
             far = reach[origins] >= min(steps, np.median(reach[origins]))
             # Drawn at random, because a stride could lock on to a season.
-            chosen = np.random.default_rng(0).permutation(origins[far])[: count // len(self._folds)]
+            chosen = np.random.default_rng(0).permutation(origins[far])[: count // len(folds)]
             cases.append((past, *self.data.ahead(chosen, steps)))
         return cases
 
     def _weigh(self, pool: dict[str, Family]) -> dict[str, float]:
         """Greedy selection with replacement (Caruana and others, 2004), by mean path RMSE."""
         steps = int(np.clip(self.data.structure.depth, 12, 24))
-        cases = self._cases(steps, _WEIGHING_ORIGINS) if len(pool) > 1 else []
+        cases = self._cases(self._folds, steps, _WEIGHING_ORIGINS) if len(pool) > 1 else []
         if not cases:
             return {next(iter(pool)): 1.0}
 
