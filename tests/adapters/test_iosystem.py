@@ -173,3 +173,29 @@ def test_mistakes_are_named(model, log):
             mistake()
     with pytest.raises(TypeError, match="NARX or a lazyctl controller"):
         to_iosystem(PLANT)
+
+
+def test_a_planners_block_has_no_setpoint_and_equals_the_hand_written_loop(model):
+    def cost(y, u):
+        return (y[..., 0] - 0.5) ** 2 + 1e-3 * u[..., 0] ** 2
+
+    planner = lazyctl.Planner(model, cost, horizon=6, plans=30, **LIMITS)
+    block = to_iosystem(planner, dt=1)
+    assert block.input_labels == ["y"]
+    loop = control.interconnect([PLANT, block], inputs=0, outputs=["y", "u"])
+    first, second = (control.input_output_response(loop, np.arange(25)).outputs for _ in range(2))
+    expected = by_hand(planner, [None] * 25)
+    assert np.array_equal(first, expected) and np.array_equal(second, expected)
+    assert block.controller.model.n_samples == planner.model.n_samples
+    assert expected[0, -1] == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["TT101.PV", "Level (m)", "T [°C]", "flow-rate", "3+4"])
+def test_names_from_a_log_connect_by_themselves(name, log):
+    model = NARX(y_lags=2, u_lags=2, y_names=name, u_names=f"{name} valve").fit(*log)
+    plant, block = to_iosystem(model), to_iosystem(lazyctl.OptimalController(model, **LIMITS))
+    loop = control.interconnect(
+        [plant, block], inputs=block.input_labels[1], outputs=plant.output_labels
+    )
+    assert np.ravel(simulate(loop, SETPOINTS[:15]).outputs)[-1] == pytest.approx(0.5, abs=0.02)
+    assert model.linearize().output_labels == plant.output_labels

@@ -308,3 +308,18 @@ def test_a_mistake_in_set_up_raises_before_anything_is_written(options, message)
     with pytest.raises((ValueError, TypeError, OSError), match=message):
         tank.loop(**options()).run(steps=1)
     assert not tank.writes and not tank.beats
+
+
+def test_a_planner_runs_with_no_setpoint_and_resumes_with_its_cost(tmp_path):
+    def planner():
+        return tank_controller(
+            law=lazyctl.Planner, cost=lambda y, u: (y[..., 0] - 6) ** 2, horizon=5, plans=30
+        )
+
+    files = {"log": tmp_path / "log", "checkpoint": tmp_path / "state"}
+    for resumed in (False, True):
+        tank = Tank()
+        loop = tank.loop(planner(), setpoint=None, **files)
+        loop.run(steps=25)
+        assert loop.resumed == resumed
+        assert tank.cycles[-1].reading.y == pytest.approx(6, abs=0.1)

@@ -190,3 +190,16 @@ def test_ctrl_c_twice_cannot_interrupt_the_safe_write():
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def test_a_second_signal_frees_a_stuck_step_and_keeps_the_last_checkpoint(tmp_path):
+    def stuck(y, setpoint):
+        while tank.periods == 8:
+            signal.raise_signal(signal.SIGTERM)
+            threading.Event().wait(0.3)
+
+    tank = Tank()
+    loop = tank.loop(tank_controller(fallback=stuck), checkpoint=tmp_path / "state")
+    with pytest.raises(SystemExit):
+        loop.run()
+    assert (tank.valve, loop.counts.steps, loop.counts.checkpoints) == (1.5, 8, 1)

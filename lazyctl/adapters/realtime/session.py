@@ -68,12 +68,10 @@ class Session:
             logger.warning("outside the main thread, SIGTERM skips u_safe: handle it by loop.stop")
 
     def run(self, steps: int | None) -> None:
+        ended_whole = False  # after an error, the controller may be half-way through a step
         try:
             self._cycles(steps)
             ended_whole = True
-        except BaseException:
-            ended_whole = False  # the controller may be half-way through a step
-            raise
         finally:
             self._termination.shutting_down = True
             try:
