@@ -71,6 +71,7 @@ class LagSelection(Outcome, Saveable):
             raise ValueError(f"u has {len(u)} rows; expected history's {start} and {horizon} more")
         record = _read_log(np.pad(past, ((0, horizon), (0, 0))), u, d, None, self._record)
         tape, steps = record.tape, np.arange(start, start + horizon)
+        record.starts[:start] |= _read(history, None, outputs, names, None)[1]
         if not np.isin(steps, self._structure.complete_times(tape, record.starts)).all():
             raise ValueError(f"the last {depth} rows of history, and u and d, must have no gap")
         limits = output_limits(self._learners[0], 2.0)

@@ -45,8 +45,8 @@ class Samples:
 
     def by_promise(self, inputs: Subset) -> list[int]:
         """The inputs in the order that a forward search with one linear model takes them."""
-        table = np.column_stack([self.x[:, inputs], self.y / self.scale])
-        table -= table.mean(axis=0)
+        table = np.column_stack([self.x[:, inputs], self.y])
+        table = (table - table.mean(axis=0)) / np.where(_varies(table), table.std(axis=0), np.inf)
         products, n = table.T @ table, len(inputs)
         floor, order = 1e-9 * products.diagonal()[:n], list[int]()
         for _ in inputs:

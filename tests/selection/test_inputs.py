@@ -129,6 +129,14 @@ def test_outputs_count_equally_whatever_their_units():
     assert selection.predict(QUERIES).shape == (60, 3)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("unit", [1e-60, 1e60])
+def test_units_change_nothing(unit):
+    plain, scaled = (select_inputs(X * c, Y * c, search="racsam", jobs=1) for c in (1, unit))
+    assert scaled.winners == plain.winners
+    assert scaled.error == pytest.approx(plain.error * unit, rel=1e-6, abs=0)
+
+
 def test_constant_and_unweighted_inputs_are_never_tried():
     x = np.c_[X, np.full(len(X), 0.1)]
     selection = select_inputs(x, Y, search="exhaustive", weights=[0, 1, 0, 2, 1, 1])

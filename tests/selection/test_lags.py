@@ -123,6 +123,7 @@ def test_mistakes_are_named():
         "use Forecaster": series.to_model,
         "last 2 rows of history": lambda: series.forecast(3, history=[1.0]),
         "no gap": lambda: series.forecast(3, history=[1.0, np.nan]),
+        "have no gap": lambda: series.forecast(3, history=pd.Series(Y[:5], [0, 1, 2, 3, 9])),
         "history's 10 and 5 more": lambda: driven.forecast(5, history=Y[:10], u=U[:5]),
     }.items():
         with pytest.raises(ValueError, match=message):
