@@ -8,9 +8,11 @@ import sys
 import time
 
 import numpy as np
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import KFold
+from sklearn.preprocessing import StandardScaler
 
 from lazyctl import LazyRegressor, select_inputs
 from regression_sets import regression_set
@@ -25,7 +27,9 @@ PUBLISHED = {
 LOCAL = {"degree": (0, 1), "kernel": "smooth", "relevance": True}
 PEERS = {
     "All inputs": LazyRegressor(**LOCAL),
-    "Boosting": HistGradientBoostingRegressor(random_state=0),
+    "Boosting": TransformedTargetRegressor(
+        HistGradientBoostingRegressor(random_state=0), transformer=StandardScaler()
+    ),
     "Median": DummyRegressor(strategy="median"),
 }
 MOST_SHARE = 0.2

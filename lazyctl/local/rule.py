@@ -16,6 +16,7 @@ from lazyctl.kernels.solvers import Problem
 
 _MOST_QUADRATIC_INPUTS = 14  # by default; the work grows with the fourth power of the inputs
 _MOST_TERMS = 2000
+_MOST_NEIGHBOURS = 1_000_000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -48,7 +49,7 @@ class Rule:
             if getattr(self, name) is not None:
                 whole_number(getattr(self, name), name, least)
         if self.k is not None:
-            ks = [whole_number(k, "k", 1) for k in np.ravel(self.k).tolist()]
+            ks = [whole_number(k, "k", 1, _MOST_NEIGHBOURS) for k in np.ravel(self.k).tolist()]
             if len(ks) not in (1, 2) or ks[0] > ks[-1]:
                 raise ValueError(f"k must be a number, or (fewest, most) in order; got {self.k}")
         for name in ("ridge", "weights"):

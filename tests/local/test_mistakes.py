@@ -20,6 +20,7 @@ Y = X.sum(axis=1)
         *[("ridge", value) for value in (-1, np.nan, (1, 2, 3), "small", None)],
         *[("weights", value) for value in ([1], [1, -1], [[1, 1]], [1, np.inf])],
         *[(name, "no") for name in ("scale", "relevance", "global_k")],
+        ("k", (5, 10**9)),
         ("kernel", "gaussian"),
         ("metric", "cosine"),
         ("combine", 0),
