@@ -31,8 +31,8 @@ _MOST_K, _MOST_CRITERION, _MOST_PLANNED = 500, 50, 200
 _FOLDS = (0.5, 0.625, 0.75, 0.875, 1.0)  # each is forecast from all the rows before it
 _LEAST_TRAINING, _LEAST_ERRORS = 4, 20
 _WEIGHING_ORIGINS, _WEIGHING_ROUNDS = 80, 8
-_CALIBRATION_STEPS = 6000  # origins times steps, within these numbers of origins:
-_CALIBRATION_ORIGINS = (60, 600)
+_CALIBRATION_STEPS = 10_000  # origins times steps, within these numbers of origins:
+_CALIBRATION_ORIGINS = (60, 2000)
 _INTERPOLATED_ROWS, _MOST_PHASES = 40_000, 8
 
 
