@@ -19,18 +19,19 @@ def make_agent(seed: int) -> lazyctl.Agent:
     return lazyctl.Agent(gymnasium.make("Pendulum-v1"), planner)
 
 
-def main(episodes: int = 5, trials: int = 10) -> None:
+def main(episodes: int = 3, trials: int = 10) -> None:
     # Returns depend much on where the pendulum starts, so every point uses the same starts.
     agent, scores = make_agent(seed=0), []
-    for episode in range(1, episodes + 1):
-        agent.controller.learn = True
-        agent.run(seed=100 + episode)
+    for episode in range(episodes + 1):
+        if episode:
+            agent.controller.learn = True
+            agent.run(seed=100 + episode)
         agent.controller.learn = False
         scores.append(agent.run(trials, seed=0))
         print(f"After {200 * episode} steps: mean return {scores[-1].mean():.0f}")
 
     figure, axes = plt.subplots(layout="constrained")
-    steps = 200 * np.arange(1, episodes + 1)
+    steps = 200 * np.arange(episodes + 1)
     axes.plot(steps, scores, ".", color="silver")
     axes.plot(steps, np.mean(scores, axis=1), "o-", label=f"mean of {trials} starts")
     axes.set(title="Pendulum-v1", xlabel="steps learned from", ylabel="return with learning off")

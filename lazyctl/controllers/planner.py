@@ -160,7 +160,7 @@ class Planner(Controller):
             loop.flags |= LAW_FAILED
             self._failure = f"following the last plan, after {type(error).__name__}: {error}"
         batch.u[0] = loop.plan
-        roll_batch(loop, batch, 1)
+        roll_batch(loop, batch, 1, 1.0)
         if batch.breaches[0]:
             loop.flags |= OUTPUT_LIMIT
 
@@ -175,7 +175,7 @@ class Planner(Controller):
         random = np.random.default_rng([self._settings.seed, self._steps])
         near, span = plans // 4, loop.u_max - loop.u_min
         best, mean, spread, price = loop.plan, loop.plan, span / 2, None
-        for _ in range(self._rounds):
+        for done in range(self._rounds):
             noise, correlations = random.standard_normal(batch.u.shape), np.full(plans, 0.5)
             correlations[:near] = 1 - 10 ** random.uniform(-3, 0, near)
             correlate(noise, correlations)
@@ -183,7 +183,8 @@ class Planner(Controller):
             batch.u[:near] = best + noise[:near] * sizes
             batch.u[near:] = mean + noise[near:] * spread
             batch.u[0], batch.u[1] = best, mean
-            roll_batch(loop, batch, plans)
+            # Fits are rationed, so that each round can check the best plan on models of its own.
+            roll_batch(loop, batch, plans, (done + 1) / (self._rounds + 1))
             costs = _total_costs(self._cost, batch)
             allowed = np.abs(costs) < LARGEST
             if not allowed.any():
@@ -201,7 +202,7 @@ class Planner(Controller):
 
     def _law_kernels(self) -> KernelCalls:
         batch = self._batch
-        return [(roll_batch, (self._loop, batch, 1)), (correlate, (batch.u, batch.doubts))]
+        return [(roll_batch, (self._loop, batch, 1, 1.0)), (correlate, (batch.u, batch.doubts))]
 
     def _law_options(self) -> State:
         search = {"plans": self._plans, "rounds": self._rounds, "caution": self._caution}

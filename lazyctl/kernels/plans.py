@@ -33,18 +33,19 @@ def correlate(noise: Cube, correlations: Vector) -> None:
 
 
 @kernel
-def roll_batch(loop: Loop, batch: Batch, count: int) -> None:
+def roll_batch(loop: Loop, batch: Batch, count: int, share: float) -> None:
     """Bring the first `count` plans within the input limits, and predict their outputs.
 
-    The last one's trajectory stays on the rollout's tape.
+    The step's fits stop at a `share` of its budget. The last plan's trajectory stays on the tape.
     """
-    rollout = loop.rollout
-    usual, rollout.cache.reach = rollout.cache.reach, _REACH
+    rollout, cache = loop.rollout, loop.rollout.cache
+    usual = cache.reach, cache.budget
+    cache.reach, cache.budget, cache.capped = _REACH, int(share * cache.budget), False
     for plan in range(count):
         limit_plan(loop, batch.u[plan])
         roll(rollout, batch.u[plan], 1, loop.horizon)
         batch.doubts[plan], batch.breaches[plan] = _read_tape(loop, batch.y[plan])
-    rollout.cache.reach = usual
+    cache.reach, cache.budget = usual
 
 
 @kernel

@@ -233,3 +233,10 @@ def test_a_wrong_cost_is_named_before_any_probing():
     planner = make(lambda y, u: y, NARX())
     with pytest.raises(ValueError, match="cost returned shape"):
         planner.step([0.0, 1.0])
+
+
+def test_work_is_reported_capped_only_if_the_chosen_plan_lacked_models():
+    for max_fits, capped in ((1, True), (200, False)):
+        planner = make(highest, max_fits=max_fits)
+        planner.step(-1.5)
+        assert (Flag.WORK_CAPPED in planner.status.flags) == capped
