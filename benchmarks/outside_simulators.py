@@ -14,11 +14,11 @@ import lazyctl
 from example_code import load_example
 
 
-def tclab(seeds: range) -> None:
+def tclab(seeds: range, thorough: bool) -> None:
     example, rows = load_example("two_heaters"), {}
     for seed in seeds:
         task = {"setpoint": example.setpoints(8, seed)}
-        tuning = task | {"seeds": [seed], "score": "error", "thorough": True}
+        tuning = task | {"seeds": [seed], "score": "error", "thorough": thorough}
         controllers = {
             "lazyctl": example.learned_controller(1000, seed=seed + 100),
             "PI": lazyctl.tune_pid(example.Lab(), terms="pi", **tuning),
@@ -31,12 +31,13 @@ def tclab(seeds: range) -> None:
     print_table(rows, "Mean absolute error (°C)", "Travel (% a step)")
 
 
-def andes(seeds: range) -> None:
+def andes(seeds: range, thorough: bool) -> None:
     example, rows = load_example("grid_frequency"), {}
     grid, task = example.Grid(load=0.1), {"setpoint": example.NOMINAL, "steps": 40}
+    tuning = task | {"seeds": seeds[:1], "score": "error", "thorough": thorough}
     baselines = {
         "Governors alone": lazyctl.PID(kp=0, u_min=-example.RESERVE, u_max=example.RESERVE),
-        "Integral": lazyctl.tune_pid(grid, terms="i", score="error", seeds=seeds[:1], **task),
+        "Integral": lazyctl.tune_pid(grid, terms="i", **tuning),
     }
     for seed in seeds:
         controllers = {"lazyctl": example.learned_controller(300, seed=seed + 100)} | baselines
@@ -62,10 +63,13 @@ def main() -> None:
     )
     parser.add_argument("simulator", choices=simulators)
     parser.add_argument("--seeds", type=int, default=3, help="how many")
+    parser.add_argument(
+        "--thorough", action="store_true", help="tune by evolution; ten times slower"
+    )
     options = parser.parse_args()
     if options.seeds < 1:
         parser.error("--seeds must be at least 1")
-    simulators[options.simulator](range(options.seeds))
+    simulators[options.simulator](range(options.seeds), options.thorough)
 
 
 if __name__ == "__main__":

@@ -83,7 +83,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.days < 1:
         parser.error("--days must be at least 1")
-    warnings.filterwarnings("ignore", "the simulation diverged")  # it shows in the errors
+    warnings.filterwarnings("ignore", "the simulation diverged|Short log")  # it shows in the errors
     patterns = enumerate(itertools.product((-1, 1), repeat=len(example.TRUE)))
     trials = [trial(seed, signs, options.days, options.overloads) for seed, signs in patterns]
     scores = {name: np.array([one[name] for one in trials]) for name in trials[0]}
