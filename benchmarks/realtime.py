@@ -62,7 +62,7 @@ def real_time(tank: Tank, folder: Path | None) -> str:
 
 
 def main() -> None:
-    print("| Loop | Drift (ms) | Jitter: median | 99% | worst | Missed |\n" + "|---" * 6 + "|")
+    print("| Loop | Time lost (ms) | Jitter: median | 99% | worst | Missed |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as name:
         for label, run, folder in [
             ("`RealTimeLoop`", real_time, None),
@@ -73,11 +73,9 @@ def main() -> None:
             missed = run(tank, folder)
             times = np.array(tank.times)
             lag = times - PERIOD * np.arange(len(times))
-            drift = 1000 * (np.median(lag[-120:]) - np.median(lag[:120]))
+            lost = 1000 * (np.median(lag[-120:]) - np.median(lag[:120]))
             jitter = 1000 * np.quantile(np.abs(np.diff(times) - PERIOD), [0.5, 0.99, 1])
-            print(
-                f"| {label} | {drift:.1f} | {' | '.join(f'{j:.1f}' for j in jitter)} | {missed} |"
-            )
+            print(f"| {label} | {lost:.1f} | {' | '.join(f'{j:.1f}' for j in jitter)} | {missed} |")
     controller = full_controller()
     began = time.process_time()
     for _ in range(100):

@@ -1,6 +1,7 @@
 """Where a model rests, and its linear form there."""
 
 import dataclasses
+import itertools
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -59,16 +60,18 @@ def linear_model(model: "NARX", u: Any, y: Any, d: Any) -> "StateSpace":
 
 
 def local_slopes(learner: Learner, x: np.ndarray) -> np.ndarray:
-    """(output, regressor) slopes at x, with less ridge where that clearly validates better.
+    """(output, regressor) slopes at x.
 
-    The ridge that steadies predictions can move the poles of a slow plant by tens of percent.
+    Slopes need more neighbours than values do, and the ridge that steadies predictions can move
+    the poles of a slow plant by tens of percent. So the widest neighbourhood serves, unless the
+    model's own choice, or less ridge, validates clearly better.
     """
-    best = learner.answers(x[None])[0]
-    for factor in (1e-3, 1e-6):
-        rule = dataclasses.replace(
-            learner.rule, ridge=list(factor * np.ones(2) * learner.rule.ridge)
-        )
-        answer = Learner(rule, learner.memory, learner.ks).answers(x[None])[0]
+    ridge = np.ones(2) * learner.rule.ridge
+    best: Any = None
+    for factor, ks in itertools.product((1, 1e-3, 1e-6), (learner.ks[-1:], learner.ks)):
+        rule = dataclasses.replace(learner.rule, ridge=list(factor * ridge))
+        answer = Learner(rule, learner.memory, ks).answers(x[None])[0]
+        best = answer if best is None else best
         better = answer[:, STD] < _CLEARLY * best[:, STD]
         best[better] = answer[better]
     return best[:, GRADIENT:]
