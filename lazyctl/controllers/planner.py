@@ -182,7 +182,8 @@ class Planner(Controller):
             sizes = span * 10 ** random.uniform(-2.5, -0.7, (near, 1, 1))
             batch.u[:near] = best + noise[:near] * sizes
             batch.u[near:] = mean + noise[near:] * spread
-            batch.u[0], batch.u[1] = best, mean
+            # At rest, the best plan is the last one as it stood, and not moved on by a step.
+            batch.u[0], batch.u[1] = best, mean if done else np.vstack([loop.u_last, best[:-1]])
             # Fits are rationed, so that each round can check the best plan on models of its own.
             roll_batch(loop, batch, plans, (done + 1) / (self._rounds + 1))
             costs = _total_costs(self._cost, batch)

@@ -79,7 +79,7 @@ def test_it_finds_an_economic_optimum_from_nothing():
     planner.step(0.0)
     assert Flag.PROBING in planner.status.flags and planner.plan is None
     u, y = run(planner, 260, reactor)[:, -40:]
-    assert np.mean(y - u) > 0.99  # the most is 1, at u = 1
+    assert np.mean(y - u) > 0.99 and np.std(u) < 0.04  # the most is 1, at u = 1
 
 
 def test_the_plan_is_what_the_plant_would_do_through_dead_time_and_a_previewed_disturbance():
