@@ -10,6 +10,8 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -32,9 +34,14 @@ def rmse(simulate: Simulator, split: Split) -> np.ndarray:
     return np.where(np.isfinite(errors), errors, np.inf)
 
 
-def validated(fits: dict[str, Fit], split: Split) -> tuple[Simulator, str]:
-    inner, spread = split.inner(), split.y.std(axis=0)
-    best = min(fits, key=lambda key: np.mean(rmse(fits[key](inner.u, inner.y), inner) / spread))
+def validated(fits: dict[str, Fit], split: Split, *inner: Split) -> tuple[Simulator, str]:
+    """The fit that does best on the inner splits, made again on the whole training record."""
+
+    def error(key: str) -> float:
+        errors = [rmse(fits[key](part.u, part.y), part) for part in inner or [split.inner()]]
+        return float(np.mean(errors / split.y.std(axis=0)))
+
+    best = min(fits, key=error)
     return fits[best](split.u, split.y), best
 
 
@@ -87,6 +94,25 @@ def lazy(split: Split) -> tuple[Simulator, str]:
     return model.simulate, f"{facts['lags']} {rule} linear_suffices={facts['linear_suffices']}"
 
 
+def grid(split: Split) -> tuple[Simulator, str]:
+    """A plain `NARX`, chosen by long free runs over both ends of the training record."""
+
+    def fit(u: np.ndarray, y: np.ndarray, **options: Any) -> Simulator:
+        return lazyctl.NARX(ridge=(3e-3, 0.1), **options).fit(u, y).simulate
+
+    lags = [[1, 2, 3], [1, 2, 4, 8], [1, 3, 6, 10], [1, 3, 6, 10, 15, 20]]
+    choices = [
+        {"y_lags": [y], "u_lags": [u] * split.u.shape[1], "degree": degree, "k": k}
+        for y, u, degree, k in product(lags, lags, (1, 2), (60, 120, 240))
+    ]
+    fits: dict[str, Fit] = {str(options): partial(fit, **options) for options in choices}
+    return validated(fits, split, split.inner(), split.inner_start())
+
+
+def arx10(split: Split) -> tuple[Simulator, str]:
+    return fit_arx(split.u, split.y, 10), "order 10"
+
+
 def arx(split: Split) -> tuple[Simulator, str]:
     orders = (1, 2, 3, 5, 8, 10, 15, 20)
     return validated({f"order {n}": partial(fit_arx, order=n) for n in orders}, split)
@@ -103,13 +129,13 @@ def sysidentpy(split: Split) -> tuple[Simulator, str]:
     return validated(fits, split)
 
 
-METHODS = {"identify": lazy, "arx": arx, "sysidentpy": sysidentpy}
+METHODS = {"identify": lazy, "arx": arx, "arx10": arx10, "sysidentpy": sysidentpy, "grid": grid}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("records", nargs="*", default=SOURCES, help=", ".join(SOURCES))
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS)[:-1])
     parser.add_argument("--develop", action="store_true", help="score on the training records")
     args = parser.parse_args()
     if "LAZYCTL_DATA" not in os.environ:

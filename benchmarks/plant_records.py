@@ -24,6 +24,12 @@ class Split:
         u, y = self.u, self.y
         return replace(self, u=u[:cut], y=y[:cut], u_test=u[cut:], y_test=y[cut:])
 
+    def inner_start(self) -> "Split":
+        """Likewise with its first 30%."""
+        cut = len(self.u) * 3 // 10
+        u, y = self.u, self.y
+        return replace(self, u=u[cut:], y=y[cut:], u_test=u[:cut], y_test=y[:cut])
+
 
 @dataclass(frozen=True)
 class Source:
