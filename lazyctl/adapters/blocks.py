@@ -21,7 +21,7 @@ class ModelBlock(control.NonlinearIOSystem):
     """Its response equals `NARX.simulate`."""
 
     def __init__(self, model: NARX, inputs: Labels, outputs: Labels, **options: Any) -> None:
-        self._limits = output_limits(model._fitted(), 2.0)
+        self._limits = output_limits(model._fitted(), 2.0, model._bounds)
         self._model, self._states = copy.deepcopy(model), States(model._structure)
         inputs = _labels(inputs, model.u_names + model.d_names, "inputs")
         outputs = _labels(outputs, model.y_names, "outputs")

@@ -28,6 +28,7 @@ class Labels:
     flat: bool  # one channel, with no axis for it
     past: np.ndarray  # (rows, outputs) up to the origin, for the chart
     index: Any = None  # pandas labels of the steps
+    bounds: Any = (-np.inf, np.inf)  # where the outputs saturate
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,6 +147,7 @@ class Outlook:
             self._ensembles[method] = Ensemble(method, rule, data[: self._key[0]])
         ensemble, plan = self._ensembles[method], data.structure.cut(tape, np.r_[start : len(tape)])
         values, diverged = (part[0] for part in ensemble.run(self._indexed, plan[None]))
+        values = values.clip(*labels.bounds)
         labels = dataclasses.replace(labels, past=labels.past[-_SHOWN_PAST:].copy())
         if diverged.any():
             warnings.warn(
@@ -165,7 +167,8 @@ def _attach(values: np.ndarray, source: _Source) -> Forecast:
 
 
 def _shaped(values: np.ndarray, labels: Labels) -> np.ndarray:
-    return (values[:, 0] if labels.flat else values).copy()
+    values = values.clip(*labels.bounds)
+    return values[:, 0].copy() if labels.flat else values
 
 
 def _first(marks: np.ndarray) -> int | None:

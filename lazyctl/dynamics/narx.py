@@ -16,7 +16,7 @@ from lazyctl.dynamics.forecast import Forecast
 from lazyctl.dynamics.inverse import inverse_learner, inverse_order
 from lazyctl.dynamics.plant_forecast import backtest_plant, forecast_plant
 from lazyctl.dynamics.record import Record, read_record
-from lazyctl.dynamics.simulation import simulate
+from lazyctl.dynamics.simulation import saturation_bounds, simulate
 from lazyctl.dynamics.structure import Structure, expand_lags
 from lazyctl.files.archive import State
 from lazyctl.files.saveable import Saveable, restore_array
@@ -47,6 +47,9 @@ class NARX(Saveable):
         The sample time. A pandas index of times supplies it, in seconds.
     y_names, u_names, d_names : list of str, optional
         Channel names. pandas objects supply them, and frames are then matched by name.
+    saturation : (low, high), or one pair per output, optional
+        Limits that an output cannot pass, as when a tank overflows; None is no limit. `predict`,
+        `simulate` and `forecast` keep within them.
     **local
         The options of `LazyRegressor`. Here the defaults are `kernel="smooth"`, `relevance=True`
         and `degree=(1, 2)`, or 1 with more than 14 regressors.
@@ -68,6 +71,7 @@ class NARX(Saveable):
         y_names: Sequence[str] | None = None,
         u_names: Sequence[str] | None = None,
         d_names: Sequence[str] | None = None,
+        saturation: Any = None,
         **local: Any,
     ) -> None:
         if d_lags is None:
@@ -85,6 +89,8 @@ class NARX(Saveable):
         self._names: dict[str, Any] = dict(self._given_names)
         self._given_dt = dt
         self.dt: float | None = dt
+        saturation_bounds(saturation, None)
+        self._saturation = _plain(saturation)
         self._rule = Rule(**local)
         self._channels: dict[str, int] = {}  # empty until the first sample fixes them
         self._flat = True  # the log's y was one-dimensional
@@ -188,6 +194,7 @@ class NARX(Saveable):
         answers = learner.answers(self._structure.cut(record.tape, times))
         results = np.full((2, len(record.tape), self._channels["y"]), np.nan)
         results[0, times], results[1, times] = answers[..., VALUE], answers[..., STD]
+        results[0] = results[0].clip(*self._bounds)
         values, std = results[..., 0] if np.ndim(y) == 1 else results
         return (values, std) if return_std else values
 
@@ -206,7 +213,7 @@ class NARX(Saveable):
         """
         learner = self._fitted()
         tape, start = self._tape_from(u, y, d)
-        simulate(learner, self._structure, tape, start, progress)
+        simulate(learner, self._structure, tape, start, progress, self._bounds)
         return tape[:, 0 if np.ndim(y) == 1 else slice(self._channels["y"])].copy()
 
     def forecast(
@@ -255,7 +262,7 @@ class NARX(Saveable):
         needed = structure.depth + (self.delay == 0)
         if start < needed or not np.isfinite([*tape[start - needed :].flat, *wanted]).all():
             raise ValueError(f"target and the last {needed} rows must be finite, with no gap")
-        simulate(learner, structure, tape[:-1], start, progress=False)
+        simulate(learner, structure, tape[:-1], start, False, self._bounds)
         sample = np.r_[structure.cut(tape, np.array([len(tape) - 1]))[0], wanted]
         if self._inverse is None or self._inverse.memory.seen != learner.memory.seen:
             self._inverse = inverse_learner(learner, structure)
@@ -349,6 +356,7 @@ class NARX(Saveable):
         self._flat = channels["y"] == 1
 
     def _adopt(self, structure: Structure, learner: Learner) -> None:
+        self._bounds = saturation_bounds(self._saturation, len(structure.y))
         self._structure, self._learner = structure, learner
         self._inverse = self.diagnosis = None
         self._channels = {signal: len(getattr(structure, signal)) for signal in "yud"}
@@ -368,6 +376,7 @@ class NARX(Saveable):
             "u_lags": u_lags,
             "d_lags": d_lags,
             "dt": self._given_dt,
+            "saturation": _plain(self._saturation),
         }
         options |= {"delay": delay, "d_delay": d_delay} | self._rule.options()
         options |= {f"{signal}_names": names for signal, names in self._given_names.items()}

@@ -34,7 +34,9 @@ def forecast_plant(model: "NARX", method: Method, u: Any, y: Any, d: Any) -> For
         outlook = Outlook(learner.rule, data, replaced, outlook)
         _OUTLOOKS[learner] = memory.seen, outlook
     index = u.index[start:] if hasattr(u, "iloc") else None
-    labels = Labels(model.y_names, np.ndim(y) == 1, tape[:start, : memory.outputs], index)
+    labels = Labels(
+        model.y_names, np.ndim(y) == 1, tape[:start, : memory.outputs], index, model._bounds
+    )
     return outlook.forecast(method, tape, start, labels)
 
 

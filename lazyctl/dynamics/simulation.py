@@ -4,6 +4,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -15,19 +16,41 @@ _CHUNK = 500  # steps between chances to show progress, or to be interrupted
 _PATIENCE = 2.0  # seconds of work left that call for a progress bar
 
 
-def output_limits(learner: Learner, margin: float) -> np.ndarray:
-    """(low, high) per output: the range of the data, widened by `margin` ranges on each side."""
+def saturation_bounds(saturation: Any, outputs: int | None) -> np.ndarray:
+    """(low, high) per output, infinite where `NARX`'s option has None."""
+    try:
+        pairs = np.array((None, None) if saturation is None else saturation, float, ndmin=2)
+        pairs = np.broadcast_to(pairs, (outputs or len(pairs), pairs.shape[1]))
+        low, high = np.where(np.isnan(pairs), [-np.inf, np.inf], pairs).T
+        if pairs.shape[1] == 2 and np.all(low < high):
+            return np.array([low, high])
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(
+        "saturation must be (low, high) in order, with None for no limit, or one such pair for "
+        f"each output; got {saturation!r}"
+    )
+
+
+def output_limits(learner: Learner, margin: float, bounds: np.ndarray | None = None) -> np.ndarray:
+    """(low, high) per output: the data's range, widened by `margin` ranges, within `bounds`."""
     low, high = (
         edge[learner.memory.inputs :] for edge in (learner.memory.low, learner.memory.high)
     )
-    return np.array([low - margin * (high - low), high + margin * (high - low)])
+    limits = np.array([low - margin * (high - low), high + margin * (high - low)])
+    return limits if bounds is None else limits.clip(bounds[0], bounds[1])
 
 
 def simulate(
-    learner: Learner, structure: Structure, tape: np.ndarray, start: int, progress: bool | None
+    learner: Learner,
+    structure: Structure,
+    tape: np.ndarray,
+    start: int,
+    progress: bool | None,
+    bounds: np.ndarray,
 ) -> None:
     """Fill the tape's outputs from row `start` on, and warn if the run diverges."""
-    limits, novelties = output_limits(learner, 2.0), np.zeros(len(tape))
+    limits, novelties = output_limits(learner, 2.0, bounds), np.zeros(len(tape))
     engine = (*learner.workspace(), structure.regressors(), tape)
 
     def run(starts: Iterable[int]) -> None:
@@ -46,7 +69,7 @@ def simulate(
         run(track(chunks[2:], "Simulating", console=Console(stderr=True)))
     else:
         run(chunks[2:])
-    outputs = tape[start:, : limits.shape[1]]
+    outputs, limits = tape[start:, : limits.shape[1]], output_limits(learner, 2.0)
     escaped = ((outputs <= limits[0]) | (outputs >= limits[1])) & (limits[0] < limits[1])
     if escaped.any():
         warnings.warn(

@@ -52,7 +52,10 @@ def step_tests(diagnosis: Diagnosis, column: int) -> list[Step]:
     wanted = np.linspace(np.quantile(values, 0.02), np.quantile(values, 0.98), _LEVELS)
     levels = np.unique(values[np.abs(values - wanted[:, None]).argmin(axis=1)])
     recent = evidence.tape[times[:, None] - np.arange(depth + 1), column]
-    engine, limits = (*learner.workspace(), structure.regressors()), output_limits(learner, 2.0)
+    engine, limits = (
+        (*learner.workspace(), structure.regressors()),
+        output_limits(learner, 2.0, model._bounds),
+    )
 
     steps, moment, novelties = [], depth + length, np.zeros(depth + 2 * length)
 

@@ -49,7 +49,7 @@ def examine(model: NARX, evidence: Evidence) -> Diagnosis:
     if not set(used) <= set(evidence.drivers):
         evidence = Evidence(evidence.record, used)
     depth = max(structure.depth, evidence.affordable(evidence.reach))
-    holdout = Holdout(evidence, depth, _STEPS)
+    holdout = Holdout(evidence, depth, _STEPS, model._saturation)
     runs, one_step = _held_out(holdout, model)
     arx_structure, arx_runs = best_arx(holdout, lags)
     losses = np.array([list(map(holdout.loss, holdout.runs, each)) for each in (runs, arx_runs)])
@@ -79,7 +79,7 @@ def _held_out(holdout: Holdout, model: NARX) -> tuple[list[np.ndarray], np.ndarr
         runs += [holdout.simulate(structure, learner, run) for run in fold.runs]
         x = structure.cut(holdout.evidence.tape, np.concatenate(fold.runs))
         one_step.append(learner.answers(x, threads=1)[..., VALUE])
-    return runs, np.vstack(one_step)
+    return runs, np.vstack(one_step).clip(*holdout.bounds)
 
 
 def _trial(holdout: Holdout, structure: Structure, runs: list[np.ndarray]) -> Trial:

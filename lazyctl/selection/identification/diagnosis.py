@@ -120,6 +120,7 @@ class Diagnosis:
             "lags": lags,
             "delay": {n: lags[n][0] for n in (*model.u_names, *model.d_names) if lags[n]},
             "dropped": dict(self.dropped),
+            "saturation": self._saturation(),
             "local_models": {n: list(v) if type(v) is tuple else v for n, v in options.items()},
             "horizon": int(lazy.ahead.max()),
             "outputs": {
@@ -163,6 +164,13 @@ class Diagnosis:
         ]
         return "\n".join([*lines, *self._verdicts(), *(f"Warning: {w}" for w in self.warnings)])
 
+    def _saturation(self) -> dict[str, list[float | None]]:
+        return {
+            name: [float(limit) if np.isfinite(limit) else None for limit in pair]
+            for name, pair in zip(self._model.y_names, self._holdout.bounds.T, strict=True)
+            if np.isfinite(pair).any()
+        }
+
     def _verdicts(self) -> list[str]:
         if self.linear_suffices:
             said = ["A linear ARX model does as well on this log."]
@@ -170,6 +178,9 @@ class Diagnosis:
             said = ["The lazy model beats the best linear ARX model on this log."]
             if self._arx.early_error < 0.5 * self._lazy.early_error:
                 said.append("Over the first few steps, though, the linear model is far better.")
+        for name, pair in self._saturation().items():
+            limits = " and ".join(f"{limit:g}" for limit in pair if limit is not None)
+            said.append(f"{name} saturates at {limits}, and so do its predictions.")
         if self.well_excited:
             said.append("The inputs excite the plant enough.")
         failed = [test for test in self._correlations if not test.passed]

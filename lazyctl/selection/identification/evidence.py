@@ -66,11 +66,31 @@ class Evidence:
                 return int(lag)
         return longest
 
+    @functools.cached_property
+    def saturation(self) -> list[list[float | None]]:
+        """Each output's [low, high]: a limit that it hits and stays at, or None."""
+        times, drivers = self.times(1), self.tape[:, self.drivers]
+        driven = (drivers[times] != drivers[times - 1]).any(axis=1)
+        return [
+            [_ceiling(sign * y[times], driven, sign) for sign in (-1, 1)]
+            for y in self.tape.T[: self.outputs]
+        ]
+
     def structure(self, lags: list[tuple[int, ...]]) -> Structure:
         """From the lags of each column."""
         first_d = self.outputs + self.inputs
         parts = lags[: self.outputs], lags[self.outputs : first_d], lags[first_d:]
         return Structure(*map(tuple, parts))
+
+
+def _ceiling(values: np.ndarray, driven: np.ndarray, sign: int) -> float | None:
+    """Unlike a plateau, a ceiling is met on several visits, and holds while the drivers move."""
+    levels, counts = np.unique(values, return_counts=True)
+    top, far = values == levels[-1], values < levels[-1] - 0.1 * np.ptp(levels)
+    visits = np.sum(np.diff(top[top | far].astype(int)) == 1)
+    piled = counts[-1] >= max(0.01 * len(values), 2 * visits, counts[-5:-1].sum())
+    found = piled and len(levels) >= 20 and 2 <= visits < np.sum(driven & top)
+    return float(sign * levels[-1]) if found else None
 
 
 def thinned(values: np.ndarray, most: int | None) -> np.ndarray:

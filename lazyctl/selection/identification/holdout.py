@@ -1,11 +1,11 @@
 """Free runs on held-out blocks of a log, by models that have not seen them."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyctl.dynamics.simulation import output_limits
+from lazyctl.dynamics.simulation import output_limits, saturation_bounds
 from lazyctl.dynamics.structure import Structure
 from lazyctl.kernels.lags import free_run
 from lazyctl.local.learner import Learner
@@ -30,9 +30,10 @@ class Fold(NamedTuple):
 class Holdout:
     """Folds that serve any model whose lags go no further back than `depth`."""
 
-    def __init__(self, evidence: Evidence, depth: int, steps: int) -> None:
+    def __init__(self, evidence: Evidence, depth: int, steps: int, saturation: Any) -> None:
         """About `steps` rows are simulated in all, in runs of `horizon` steps or fewer."""
         self.evidence, self.depth = evidence, depth
+        self.bounds = saturation_bounds(saturation, evidence.outputs)
         times = evidence.times(depth)
         if len(times) < 3 * _BLOCKS:
             raise ValueError(
@@ -62,7 +63,7 @@ class Holdout:
         """The (steps, outputs) free run. It stays finite, as in `NARX.simulate`."""
         tape = self.evidence.tape[run.start - structure.depth : run.stop].copy()
         engine = learner.fitter, learner.models, structure.regressors(), tape
-        limits = output_limits(learner, 2.0)
+        limits = output_limits(learner, 2.0, self.bounds)
         free_run(*engine, structure.depth, len(tape), limits, np.zeros(len(tape)))
         return tape[structure.depth :, : self.evidence.outputs]
 

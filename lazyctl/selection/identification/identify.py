@@ -64,7 +64,8 @@ def identify(
     best = _choose(evidence, feedthrough, effort, n_jobs, progress)
     structure = evidence.structure(best.lags)
     lags: dict[str, Any] = {f"{s}_lags": getattr(structure, s) or None for s in "yud"}
-    model = NARX(**lags, dt=dt, **best.options(evidence.rows)).fit(u, y, d, groups=groups)
+    options = best.options(evidence.rows) | {"dt": dt, "saturation": evidence.saturation}
+    model = NARX(**lags, **options).fit(u, y, d, groups=groups)
     model.diagnosis = examine(copy.deepcopy(model), evidence)
     for warning in model.diagnosis.warnings:
         warnings.warn(warning, stacklevel=2)
@@ -85,6 +86,8 @@ def _choose(
     with Progress(console=Console(stderr=True), transient=True, disable=not shown) as bar:
         task = bar.add_task("Identifying", total=budget)
         space = Space(evidence, screen(evidence, newest), newest)
-        holdout = Holdout(evidence, space.depth, int(_USUAL_ROWS * length**0.2))
+        holdout = Holdout(
+            evidence, space.depth, int(_USUAL_ROWS * length**0.2), evidence.saturation
+        )
         ledger = Ledger(holdout, jobs, lambda spent: bar.update(task, completed=spent))
         return Search(space, ledger, budget, thrift=0.005 if feedthrough else 0.03).best()

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import lazyctl
+from lazyctl.dynamics.record import read_record
+from lazyctl.selection.identification.evidence import Evidence
 from small_plants import first_order, steps
 
 identify = partial(lazyctl.identify, effort=0.02, n_jobs=1)
@@ -88,6 +90,30 @@ def test_constant_and_unrelated_logs_give_finite_models_and_warnings():
             model = identify(u, y)
         assert any(message in str(warning.message) for warning in caught)
         assert np.isfinite(model.simulate(u, y[:20])).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_overflow_is_found_and_kept_by_the_saved_model(tmp_path):
+    u = steps(300, hold=10) + 0.1 * steps(300, 1, hold=1)
+    model = identify(u, first_order(u).clip(max=1.5))
+    assert model.diagnosis.to_dict()["saturation"] == {"y": [None, 1.5]}
+    model.save(tmp_path / "model")
+    model, flood = lazyctl.load(tmp_path / "model"), np.ones(60)
+    assert model.simulate(flood, np.zeros(20))[-10:] == pytest.approx(1.5, abs=0.01)
+    assert np.nanmax(model.predict(u, first_order(u))) == 1.5
+    assert np.max(model.forecast(2 * flood, np.zeros(20)).interval()) == 1.5
+
+
+def test_a_rest_or_a_quantised_plateau_is_no_saturation():
+    u = np.r_[np.zeros(50), np.abs(steps(300, hold=20)).round(1).clip(max=0.7)]
+    for y in (first_order(u), first_order(u, noise=0.03).round(1)):
+        assert Evidence(read_record(u, y)).saturation == [[None, None]]
+
+
+@pytest.mark.parametrize("saturation", [5, (1, 0), (0, 1, 2), "high", [(0, 1), (0, 1)]])
+def test_a_wrong_saturation_is_refused(saturation):
+    with pytest.raises(ValueError, match="saturation must be"):
+        lazyctl.NARX(saturation=saturation).fit(steps(50), steps(50))
 
 
 def test_a_new_fit_forgets_the_diagnosis():
