@@ -142,4 +142,4 @@ class Judge:
         rows = dict(zip(runs, np.cumsum(sizes), strict=True))
         self.seen.update(field)
         self.predictions += sum(int(rows[len(losses)]) for losses in result.losses)
-        return [field[i] for i in result.survivors]
+        return [field[i] for i in result.survivors[:winners]]
