@@ -16,7 +16,7 @@ _DEFAULT_OPTIONS: dict[str, dict[str, object]] = {
     "Heater": {},
     "Generator": {},
     "Drum": {},
-    "TwoArea": {"load": 0.1, "regulate": True},
+    "TwoArea": {"load": 0.1, "regulate": True, "rate": 0.04},  # orders at the turbines' pace
     "Transformer": {},
 }
 

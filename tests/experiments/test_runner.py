@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from lazyctl import NARX, PID, make_plant, record, run_loop
+from lazyctl import NARX, PID, OptimalController, make_plant, record, run_loop
 
 
 class Scripted:
@@ -143,3 +143,12 @@ def test_an_outside_environment_needs_no_metadata():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_a_lazy_controller_brings_both_areas_back_on_schedule():
+    plant = make_plant("two_area", steps=240)
+    u, y, _ = record(make_plant("two_area", load=0))
+    limits = {"u_min": -0.02, "u_max": 0.02, "du_max": plant.metadata["du_max"]}
+    lazy = OptimalController(NARX(y_lags=4).fit(u, y), y_scale=0.02, **limits)
+    controlled, alone = (run_loop(plant, each) for each in (lazy, PID(kp=0, **limits)))
+    assert controlled.scores.settled < 0.2 * alone.scores.settled
