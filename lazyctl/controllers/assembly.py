@@ -19,7 +19,7 @@ from lazyctl.kernels.tuning import Tuning
 from lazyctl.local.learner import Learner
 
 STUDY: dict[str, float] = {}
-CACHE = {"reach": 0.25, "patience": 0.1, "slots": 512}
+CACHE = {"reach": 0.25, "patience": 0.1, "slots": 512, "guard": 1, "most": 2, "fade": .1, "least": .005, "lever": 0., "thin": .1, "share": 1, "stats": 1}
 
 _MODEL_FIELDS = ("coefficients", "variances", "novelties", "radii")
 _CARRIED: dict[type[Struct], str] = {
@@ -33,10 +33,14 @@ _CARRIED: dict[type[Struct], str] = {
 }
 
 
-def new_cache(learner: Learner, budget: int) -> Cache:
+def new_cache(learner: Learner, budget: int, steering: np.ndarray) -> Cache:
     slots = (int(CACHE["slots"]) + 2 * budget) // (2 * WIDTH) * 2 * WIDTH
     fitter, models = learner.workspace(slots)
+    fitter.fade, fitter.least, fitter.lever = CACHE["fade"], CACHE["least"], CACHE["lever"]
     return Cache(
+        steering=steering,
+        guard=CACHE["guard"],
+        gains=np.zeros((2, (steering.max() + 1) * learner.memory.outputs)),
         fitter=fitter,
         models=models,
         reach=CACHE["reach"],

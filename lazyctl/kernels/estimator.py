@@ -34,6 +34,7 @@ class Estimator(Struct):
     beliefs: Vector  # per filter; they sum to 1
     noise: Vector  # per output: the sensor's variance
     distrust: Vector  # per output: the model's error variance, over what PRESS expects
+    shyness: float = 1.0
     motion: float = 0.0  # how far the regressors have lately moved per step, from 0 to 1
     # Set before each `advance`
     slopes: Matrix  # (output, state)
@@ -106,7 +107,7 @@ def _suppose_jumps(estimator: Estimator, y_scale: Vector, u_span: Vector) -> Non
     estimator.clock += 1
     calm = 1 / (1 + t.calm * estimator.motion) ** 2
     f = 1 + estimator.clock % LOAD_FILTERS
-    _spawn(estimator, f, t.load_odds * calm)
+    _spawn(estimator, f, t.load_odds * calm * estimator.shyness)
     for i in range(len(u_span)):
         head = heads[outputs + i]
         estimator.covariances[f, head, head] += (t.load_jump * u_span[i]) ** 2
@@ -230,5 +231,5 @@ def correct(estimator: Estimator, output: int, reading: float, least_noise: floa
         1 + t.trust_rate * max(blame, estimator.motion) * (surprise - 1)
     )
     estimator.distrust[output] = clip(distrust, 0.3, 1e4)
-    rest = (1 - blame) * max(1 - 10 * estimator.motion, 0.0)
-    estimator.noise[output] = max(noise * (1 + t.noise_rate * rest * (surprise - 1)), least_noise)
+    rest = (1 - blame) * max(1 - t.rest * estimator.motion, 0.0)
+    estimator.noise[output] = max(noise * (1 + max(t.noise_rate, t.young / (estimator.clock + 10 * t.young + 1)) * rest * (surprise - 1)), least_noise)

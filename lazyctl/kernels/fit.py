@@ -26,8 +26,12 @@ class Fitter(Struct):
     neighbours: Neighbours
     problem: Problem
     reference: Vector  # the nearest neighbour's targets, which are subtracted before fitting
+    losses: Vector  # per candidate
     shares: Vector  # per candidate
     blend: Vector  # per term
+    fade: float = 0.3
+    least: float = 0.02
+    lever: float = 0.0
 
 
 @shared_kernel
@@ -36,8 +40,7 @@ def fit_local(fitter: Fitter, query: Vector, models: Models, slot: int) -> None:
     fit_candidates(fitter, query, -1)
     for j in range(len(query)):
         models.centres[j, slot] = query[j]
-    for output in range(fitter.memory.outputs):
-        _blend(fitter, output, models, slot)
+    blend_candidates(fitter, fitter.problem.sizes[-1], models, slot)
     models.novelties[slot] = _novelty(fitter, query)
     edge = fitter.neighbours.distances[min(fitter.problem.ks[0], fitter.problem.count) - 1]
     models.radii[slot] = edge if fitter.memory.tree.manhattan else math.sqrt(edge)
@@ -57,6 +60,8 @@ def fit_candidates(fitter: Fitter, query: Vector, left_out: int) -> None:
         found.count = kept
     problem.count = min(found.count, most)
     _gather(fitter, query)
+    if fitter.memory.era:
+        _fade_old_eras(fitter)
     if fitter.smooth:
         for j in range(min(found.count, most + 1)):
             distance = min(found.distances[j], 1e100)
@@ -95,21 +100,45 @@ def _gather(fitter: Fitter, query: Vector) -> None:
 
 
 @kernel
-def _share_out(fitter: Fitter, output: int) -> int:
+def _fade_old_eras(fitter: Fitter) -> None:
+    """Newer neighbours outvote older ones. Where there are none, the old count in full."""
+    leaves, places = fitter.memory.tree.leaves, fitter.neighbours.places
+    trust, count, newest = fitter.problem.trust, fitter.problem.count, 0.0
+    for j in range(count):
+        trust[j + 1] = leaves[places[j] // BLOCK, -1, places[j] % BLOCK]
+        newest = max(newest, trust[j + 1])
+    for j in range(1, count + 1):
+        trust[j] = max(fitter.fade ** int(min(newest - trust[j], 30)), fitter.least)
+
+
+@shared_kernel
+def blend_candidates(fitter: Fitter, most_terms: int, models: Models, slot: int) -> None:
+    """Set a slot's coefficients from the last fit's candidates with up to `most_terms` terms."""
+    for output in range(fitter.memory.outputs):
+        _blend(fitter, most_terms, output, models, slot)
+
+
+@kernel
+def _share_out(fitter: Fitter, most_terms: int, output: int) -> int:
     """Give each candidate its share of the blend, and return the best."""
-    press, count, shares = fitter.problem.press, fitter.problem.candidates, fitter.shares
-    fill(shares, 0.0)
+    problem, count, shares = fitter.problem, fitter.problem.candidates, fitter.shares
+    losses = fitter.losses
+    for c in range(count):
+        shares[c], losses[c] = 0.0, problem.press[c, output] + 1e-300
+        losses[c] *= 1 + fitter.lever * max(problem.leverages[c], 0.0)
+        if problem.candidate_sizes[c] > most_terms:
+            losses[c] = np.inf
     winner = 0
     for rank in range(min(max(fitter.combine, 1), count)):
         best = -1
         for c in range(count):
-            if shares[c] == 0 and (best < 0 or press[c, output] < press[best, output]):
+            if shares[c] == 0 and (best < 0 or losses[c] < losses[best]):
                 best = c
         winner = winner if rank else best
         shares[best] = 1.0
-    least, whole = press[winner, output] + 1e-300, 0.0
+    least, whole = losses[winner], 0.0
     for c in range(count):
-        ratio = clip(least / (press[c, output] + 1e-300), 1e-30, 1.0)
+        ratio = clip(least / losses[c], 1e-30, 1.0)
         shares[c] = shares[c] * ratio if fitter.combine else ratio * ratio * ratio
         whole += shares[c]
     for c in range(count):
@@ -118,10 +147,10 @@ def _share_out(fitter: Fitter, output: int) -> int:
 
 
 @kernel
-def _blend(fitter: Fitter, output: int, models: Models, slot: int) -> None:
+def _blend(fitter: Fitter, most_terms: int, output: int, models: Models, slot: int) -> None:
     problem, blend, metric = fitter.problem, fitter.blend, fitter.memory.tree.metric
     n, terms = len(metric), problem.sizes[-1]
-    best = _share_out(fitter, output)
+    best = _share_out(fitter, most_terms, output)
     fill(blend, 0.0)
     press = variance = 0.0
     for c in range(problem.candidates):

@@ -33,7 +33,7 @@ def learn(loop: Loop) -> int:
             if column >= len(loop.y) and loop.states[j] >= 0:
                 x[j] += loop.estimator.means[BLEND, loop.estimator.heads[column]]
         surprise = _surprise(loop) if loop.ready else 1.0
-        if loop.learn:
+        if loop.learn and loop.clean:
             stored = _admit(loop, surprise)
         if stored != SKIPPED:
             stored = store_sample(memory, x, loop.y, stored)
@@ -64,12 +64,20 @@ def _surprise(loop: Loop) -> float:
         error = loop.y[output] - evaluate(cache.models, slot, x, output, loop.gradient)
         expected = max(cache.models.variances[slot, output], loop.estimator.noise[output])
         surprise = max(surprise, error * error / expected)
-    loop.alarm = max(loop.alarm + min(surprise, 16.0) - 4.0, 0.0)
+    loop.alarm = max(loop.alarm + min(surprise, t.cap) - t.slack, 0.0)
     if loop.alarm > t.change:
         loop.alarm, loop.changed = 0.0, 2 * loop.horizon
         if loop.learn:
             cache.fitter.memory.era += 1
             fill(cache.vacancy, np.inf)
+            if t.unload:
+                e, outputs = loop.estimator, len(loop.y)
+                for f in range(len(e.means)):
+                    for state in range(e.heads[outputs], e.heads[-1]):
+                        for output in range(outputs):
+                            e.means[f, e.heads[-1] + output] += t.keep * e.slopes[output, state] * e.means[f, state]
+                        e.means[f, state] = 0.0
+                loop.clean = 0
     return surprise
 
 

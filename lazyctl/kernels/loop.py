@@ -63,6 +63,8 @@ class Loop(Struct):
     changed: int = 0  # steps for which to go on reporting it
     flags: int = 0
     # Scratch
+    wariness: float = 0.0
+    misfit: float = 0.0
     u_last: Vector  # the input that acted until now
     largest_move: Vector  # du_max, or less for caution
     excess: Vector  # per output

@@ -7,7 +7,7 @@ import numpy as np
 from lazyctl.kernels.algebra import cholesky, solve_factored
 from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.search import Neighbours, search
-from lazyctl.kernels.struct import Matrix, Struct, Vector
+from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
 from lazyctl.kernels.tree import Tree, delete, insert, read_sample
 
 _CANDIDATES = 8  # samples compared for one eviction
@@ -107,6 +107,19 @@ def store_sample(memory: Memory, x: Vector, y: Vector, replacing: int) -> int:
 def store_samples(memory: Memory, x: Matrix, y: Matrix) -> None:
     for i in range(len(x)):
         store_sample(memory, x[i], y[i], -1)
+
+
+@kernel
+def select_distinct(tree: Tree, rows: Matrix, radius: float, most: int, nearest: Neighbours, kept: Indices) -> int:
+    """List the rows that are not near an earlier one kept, by way of an empty tree."""
+    count = 0
+    for i in range(len(rows)):
+        search(tree, rows[i, : len(tree.metric)], most, nearest)
+        if count < most or nearest.distances[most - 1] > (radius if tree.manhattan else radius * radius):
+            insert(tree, count, rows[i])
+            kept[count] = i
+            count += 1
+    return count
 
 
 @kernel

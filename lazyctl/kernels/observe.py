@@ -216,7 +216,8 @@ def _linearise(loop: Loop) -> float:
 @kernel
 def _estimate(loop: Loop) -> None:
     estimator, sensors, t = loop.estimator, loop.sensors, loop.tuning
-    moved = _linearise(loop)
+    moved, miss = _linearise(loop), 0.0
+    estimator.shyness = 1 / (1 + t.shy * loop.misfit) ** 2
     advance(estimator, loop.y_scale, loop.u_span, moved)
     blend(estimator)
     for output in range(len(loop.y)):
@@ -229,6 +230,8 @@ def _estimate(loop: Loop) -> None:
                 estimator.covariances[f, head, head] += doubt
         if not math.isnan(reading):
             if credible(sensors, output, reading - expected, variance, scale):
+                unexplained = abs(reading - expected) - 2 * math.sqrt(estimator.noise[output])
+                miss = max(miss, min(unexplained / scale, 0.3) * moved)
                 least = (1e-4 * scale) ** 2 + quantum(sensors, output, scale) ** 2 / 12
                 correct(estimator, output, reading, least)
             else:
@@ -242,6 +245,8 @@ def _estimate(loop: Loop) -> None:
         loop.age = 0
         if usable(loop.y):
             _start(loop)
+    loop.misfit += t.memory * (miss - loop.misfit)
+    loop.wariness = t.quad + t.wary * loop.misfit
     novelty = loop.rollout.novelties[1]
     if novelty > t.caution:
         loop.flags |= OUTSIDE_DATA

@@ -108,6 +108,7 @@ def _cost(loop: Loop, law: Optimal, plan: Matrix) -> float:
             cost += 0.5 * _STIFFNESS * _overshoot(loop, step, output) ** 2
     for step in range(len(plan)):
         for i in range(plan.shape[1]):
+            cost += 0.5 * loop.wariness * _move(loop, plan, step, i) ** 2
             move = t.move * law.move_weights[i] * _move(loop, plan, step, i)
             cost += math.sqrt(move**2 + t.smooth_u**2) - t.smooth_u
     return cost
@@ -197,7 +198,7 @@ def _solve_reweighted(loop: Loop, law: Optimal, plan: Matrix) -> bool:
             step, i, previous = unknown // inputs, unknown % inputs, unknown - inputs
             move, price = _move(loop, plan, step, i), t.move * law.move_weights[i]
             changed = move + x[unknown] - (x[previous] if step else 0.0)
-            weight = price**2 / math.sqrt((price * changed) ** 2 + t.smooth_u**2)
+            weight = price**2 / math.sqrt((price * changed) ** 2 + t.smooth_u**2) + loop.wariness
             qp.hessian[unknown, unknown] += weight + 1e-9
             qp.hessian[unknown, size] += weight * move
             if step:

@@ -24,6 +24,7 @@ class Problem(Struct):
     rows: Matrix  # the terms, then the targets
     first_offset: int  # the row where the inputs' offsets start: 1, unless they are no terms
     distances: Vector  # squared; column count + 1 holds the edge of the neighbourhood
+    trust: Vector  # per column: 1, or less for a sample from before a change of the plant
     # Candidate models
     candidates: int = 0
     coefficients: Cube  # (candidate, output, term)
@@ -31,6 +32,7 @@ class Problem(Struct):
     press: Matrix  # (candidate, output)
     leverages: Vector  # of the query
     candidate_ks: Indices
+    candidate_sizes: Indices
     # Scratch
     weights: Vector
     scoring: Vector  # the weights of the leave-one-out errors
@@ -72,7 +74,7 @@ def _explain(problem: Problem, size: int, scored: int) -> None:
 
 
 @kernel
-def _score(problem: Problem, k: int, scored: int, weight: float) -> int:
+def _score(problem: Problem, size: int, k: int, scored: int, weight: float) -> int:
     """Enter the current model as a candidate, with the PRESS of the first `scored` neighbours."""
     candidate = problem.candidates
     problem.candidates += 1
@@ -87,6 +89,7 @@ def _score(problem: Problem, k: int, scored: int, weight: float) -> int:
         problem.press[candidate, output] = total(squares) / weight
         problem.values[candidate, output] = -problem.residuals[output, 0]
     problem.leverages[candidate], problem.candidate_ks[candidate] = problem.hat[0], k
+    problem.candidate_sizes[candidate] = size
     return candidate
 
 
@@ -104,7 +107,7 @@ def fit_smooth(problem: Problem) -> None:
         width = (distances[k + 1] - nearest) * 1.0001
         slope = 1 / width if width > 0 else 0.0
         for j in range(1, k + 1):
-            weights[j] = (1 - (distances[j] - nearest) * slope) ** 2
+            weights[j] = (1 - (distances[j] - nearest) * slope) ** 2 * problem.trust[j]
         store(weights, (k + 1,), spread(0.0))
         if k == scored:
             for j in range(scored + WIDTH):
@@ -113,7 +116,7 @@ def fit_smooth(problem: Problem) -> None:
         _factorise(problem, k, scored)
         for size in problem.sizes:
             _explain(problem, size, scored)
-            candidate = _score(problem, k, scored, scoring_weight)
+            candidate = _score(problem, size, k, scored, scoring_weight)
             for output in range(problem.outputs):
                 coefficients = problem.coefficients[candidate, output]
                 fill(coefficients, 0.0)
@@ -130,12 +133,14 @@ def fit_recursive(problem: Problem) -> None:
     problem.candidates, terms = 0, problem.sizes[-1]
     first, last = min(problem.ks[0], problem.count), problem.count
     for size in problem.sizes:
+        weight = 0.0
         for j in range(1, last + WIDTH):
-            problem.weights[j] = problem.scoring[j] = 1.0 if j <= first else 0.0
+            problem.weights[j] = problem.scoring[j] = problem.trust[j] if j <= first else 0.0
+            weight += problem.weights[j]
         if size == problem.sizes[0]:
             _factorise(problem, first, last)
         _explain(problem, size, last)
-        candidate = _score(problem, first, first, float(first))
+        candidate = _score(problem, size, first, first, weight)
         for output in range(problem.outputs):
             for i in range(problem.coefficients.shape[2]):
                 start = problem.factor[i, terms + output] if i < size else 0.0
@@ -146,15 +151,16 @@ def fit_recursive(problem: Problem) -> None:
             problem.covariance[i, i] = 1.0
         for k in range(first + 1, last + 1):
             _admit(problem, size, k)
-            _score(problem, k, k, float(k))
+            weight += problem.trust[k]
+            _score(problem, size, k, k, weight)
 
 
 @kernel
 def _admit(problem: Problem, size: int, k: int) -> None:
     """One recursive step: take in neighbour k, and update every leverage and residual."""
     whitened, covariance, gain = problem.whitened, problem.covariance, problem.gain
-    problem.weights[k] = problem.scoring[k] = 1.0
-    shrink = 1 / (1 + max(problem.hat[k], 0.0))
+    problem.weights[k] = problem.scoring[k] = problem.trust[k]
+    shrink = 1 / (1 / problem.trust[k] + max(problem.hat[k], 0.0))
     for j in range(0, size, WIDTH):
         direction = spread(0.0)
         for i in range(size):

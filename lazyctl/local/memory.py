@@ -6,7 +6,7 @@ from lazyctl.arguments import one_of, whole_number
 from lazyctl.files.archive import State
 from lazyctl.files.saveable import restore_array
 from lazyctl.kernels.lanes import aligned, padded
-from lazyctl.kernels.memory import Memory, rescale, store_samples
+from lazyctl.kernels.memory import Memory, rescale, select_distinct, store_samples
 from lazyctl.kernels.query import LARGEST
 from lazyctl.kernels.search import new_neighbours
 from lazyctl.kernels.tree import build_tree, stored_rows
@@ -40,6 +40,13 @@ def new_memory(rule: Rule, x: np.ndarray, y: np.ndarray) -> Memory:
     if len(x) > count:
         store_samples(memory, np.array(x[count:], order="C"), np.array(y[count:], order="C"))
     return memory
+
+
+def distinct_samples(memory: Memory, radius: float, most: int) -> np.ndarray:
+    """The stored rows, less those within a scaled `radius` of a later one."""
+    rows, kept = stored_rows(memory.tree, memory.count)[::-1].copy(), np.zeros(memory.count, np.int64)
+    tree = build_tree(rows[:0], memory.tree.metric, memory.tree.manhattan, len(rows))
+    return rows[kept[: select_distinct(tree, rows, radius, most, new_neighbours(most), kept)][::-1]]
 
 
 def memory_state(memory: Memory) -> State:

@@ -112,6 +112,8 @@ class Rule:
             values=np.zeros((candidates, outputs)),
             press=np.zeros((candidates, outputs)),
             leverages=np.zeros(candidates),
+            trust=np.ones(columns),
+            candidate_sizes=np.zeros(candidates, np.int64),
             candidate_ks=np.zeros(candidates, np.int64),
             weights=aligned(columns),
             scoring=aligned(columns),
@@ -130,6 +132,7 @@ class Rule:
             neighbours=new_neighbours(int(ks[-1]) + 2),
             problem=problem,
             reference=np.zeros(outputs),
+            losses=np.zeros(candidates),
             shares=np.zeros(candidates),
             blend=aligned(lanes),
         )
