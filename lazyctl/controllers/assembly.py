@@ -19,14 +19,14 @@ from lazyctl.kernels.tuning import Tuning
 from lazyctl.local.learner import Learner
 
 STUDY: dict[str, float] = {}
-CACHE = {"reach": 0.25, "patience": 0.1, "slots": 512, "guard": 1, "most": 2, "fade": .1, "least": .005, "lever": 0., "thin": .1, "share": 1, "stats": 1}
+CACHE = {"reach": 0.25, "patience": 0.05, "slots": 512, "guard": 1, "most": 2, "fade": .18, "least": .003, "lever": 0., "thin": .1, "share": 1, "stats": 1}
 
 _MODEL_FIELDS = ("coefficients", "variances", "novelties", "radii")
 _CARRIED: dict[type[Struct], str] = {
     Loop: "y_scale ready unsuited horizon age blind clean history u plan last_setpoint "
-    "setpoint_range setpoint_changes last_x alarm changed flags",
+    "setpoint_range setpoint_changes last_x alarm excused misfit changed flags",
     Estimator: "clock means covariances beliefs noise distrust motion predicted",
-    Sensors: "last resolution repeats missed frozen spikes",
+    Sensors: "last resolution repeats changes missed frozen spikes",
     Probe: "longest_hold draws steps boldness retreating centre offset holds effects",
     Rollout: "tape slopes variances",
     Cache: "cursor fits capped vacancy wear",
@@ -86,7 +86,7 @@ def new_loop(cache: Cache, structure: Structure, horizon: int, seed: int) -> Loo
         sensors=Sensors(
             last=np.full(outputs, np.nan),
             resolution=np.full(outputs, np.inf),
-            **{name: np.zeros(outputs) for name in ("repeats", "missed", "frozen", "spikes")},
+            **{name: np.zeros(outputs) for name in ("repeats", "changes", "missed", "frozen", "spikes")},
         ),
         probe=Probe(
             longest_hold=horizon,

@@ -16,9 +16,10 @@ def check_fallback(fallback: Any) -> None:
 
 def tracks_input(fallback: Any) -> bool:
     """Whether the fallback takes `applied=`, which lets it take over without a bump."""
-    if fallback is None:
+    try:
+        return "applied" in inspect.signature(getattr(fallback, "step", fallback)).parameters
+    except (TypeError, ValueError):  # None, or compiled code with no signature
         return False
-    return "applied" in inspect.signature(getattr(fallback, "step", fallback)).parameters
 
 
 def consult(fallback: Any, y: np.ndarray, setpoint: np.ndarray, **extras: np.ndarray) -> Any:

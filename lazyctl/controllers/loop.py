@@ -117,6 +117,9 @@ class Controller(Saveable):
         self._configure(Settings(u_min=u_min, u_max=u_max, **options))
         if np.any(np.equal(self.u_min, self.u_max)):
             raise ValueError(f"u_min must be below u_max; got {u_min!r} and {u_max!r}")
+        limits = self._settings.arrays(*self._settings.channels())
+        if np.any((limits["u_safe"] < limits["u_min"]) | (limits["u_safe"] > limits["u_max"])):
+            raise ValueError(f"u_safe must lie between u_min and u_max; got {self.u_safe}")
         if not (self.learn or model.n_samples):
             raise ValueError("the model is empty and learn=False: fit it first, or let it learn")
         if model._channels:
@@ -391,7 +394,7 @@ class Controller(Saveable):
         loop.age = loop.blind = loop.clean = loop.changed = 0
         loop.flags = 0 if loop.ready else POORLY_EXCITED
         loop.history[:] = loop.last_setpoint[:] = loop.sensors.last[:] = loop.u[:] = np.nan
-        loop.probe.offset[:] = loop.probe.holds[:] = 0
+        loop.probe.offset[:] = loop.probe.holds[:] = loop.sensors.frozen[:] = 0
         if self._start_input is not None:
             loop.u[:] = loop.plan[:] = per_channel(self._start_input, "u", len(loop.u))
             loop.history[-1, outputs : outputs + len(loop.u)] = loop.u
@@ -480,7 +483,7 @@ class Controller(Saveable):
         options = state["options"]
         # Built around an empty model and open limits, so that set-up's checks don't run again.
         blank = NARX(**state["model"]["options"])
-        opened = {"u_min": 0, "u_max": 1, "learn": True}
+        opened = {"u_min": 0, "u_max": 1, "u_safe": None, "learn": True}
         self = cls(blank, **(options | opened), **callables)
         self._configure(dataclasses.replace(self._settings, **{k: options[k] for k in opened}))
         self._model = NARX._restore(state["model"])

@@ -33,7 +33,7 @@ class SelfTuningController(Controller):
         The default, LQ, serves any shape, dead time and non-minimum-phase plants. Generalised
         minimum variance needs a stable inverse, and pole placement one input and one output.
     pole : float, optional
-        From 0 (fastest) to below 1. The double closed-loop pole of pole placement (0.6), or the
+        From 0 (fastest) to below 1. The slowest closed-loop pole of pole placement (0.6), or the
         pole of the reference model that the other designs follow (0).
     **options
         Limits, learning, faults and probing: see `Controller`. Set-points are kept within
@@ -95,6 +95,8 @@ def _new_poles(structure: Structure, pole: float) -> Poles:
         y_order=y_order,
         u_order=u_order,
         rows=aligned(size + 4, padded(size + 1)),
+        wanted=np.zeros(y_order + 2),
+        roots=np.zeros((y_order, 2)),
         ones=np.ones(padded(size + 1)),
         normal=aligned(size + 4, padded(size + 1)),
         solution=np.zeros(size),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyctl.arguments import as_numbers, per_channel, whole_number
+from lazyctl.arguments import as_numbers, one_of, per_channel, whole_number
 from lazyctl.kernels.loop import Loop
 
 _PER_INPUT = {
@@ -43,6 +43,9 @@ class Settings:
             if (value := getattr(self, name)) is not None:
                 value = as_numbers(value, name).tolist()
                 object.__setattr__(self, name, tuple(value) if isinstance(value, list) else value)
+        for name in ("learn", "manual"):
+            one_of(getattr(self, name), name, (True, False))
+            object.__setattr__(self, name, bool(getattr(self, name)))
         whole_number(self.ride_through, "ride_through", 0)
         whole_number(self.seed, "seed", 0)
         if self.max_fits is not None:

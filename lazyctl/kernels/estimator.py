@@ -110,13 +110,13 @@ def _suppose_jumps(estimator: Estimator, y_scale: Vector, u_span: Vector) -> Non
     _spawn(estimator, f, t.load_odds * calm * estimator.shyness)
     for i in range(len(u_span)):
         head = heads[outputs + i]
-        estimator.covariances[f, head, head] += (t.load_jump * u_span[i]) ** 2
+        estimator.covariances[f, head, head] += (t.load_jump * u_span[i] / (1 + t.a * estimator.motion)) ** 2
     f = 1 + LOAD_FILTERS + estimator.clock % OFFSET_FILTERS
     _spawn(estimator, f, t.offset_odds)
     shift, covariance = estimator.vector, estimator.covariances[f]
     for output in range(outputs):
         # An offset moves every lag of an output, and the bias that keeps it there.
-        size = t.offset_jump * y_scale[output]
+        size = t.offset_jump * y_scale[output] / (1 + t.b * estimator.motion)
         fill(shift, 0.0)
         shift[heads[-1] + output] = size
         for state in range(heads[output], heads[output + 1]):

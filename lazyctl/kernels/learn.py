@@ -25,7 +25,11 @@ def learn(loop: Loop) -> int:
     """Return the slot that the sample was stored in, or a negative number."""
     rollout, stored = loop.rollout, SKIPPED
     memory, x = rollout.cache.fitter.memory, rollout.regressors.x
-    loop.changed = max(loop.changed - 1, 0)
+    if loop.alarm > loop.tuning.change:
+        loop.alarm = 0.0
+        if loop.learn:
+            memory.era += 1
+            fill(rollout.cache.vacancy, np.inf)
     gather(rollout.regressors, loop.history, len(loop.history) - 1)
     if loop.clean > rollout.now and usable(x) and not _stuck(loop):
         for j in range(len(x)):
@@ -33,7 +37,7 @@ def learn(loop: Loop) -> int:
             if column >= len(loop.y) and loop.states[j] >= 0:
                 x[j] += loop.estimator.means[BLEND, loop.estimator.heads[column]]
         surprise = _surprise(loop) if loop.ready else 1.0
-        if loop.learn and loop.clean:
+        if loop.learn:
             stored = _admit(loop, surprise)
         if stored != SKIPPED:
             stored = store_sample(memory, x, loop.y, stored)
@@ -57,27 +61,13 @@ def _stuck(loop: Loop) -> bool:
 
 @kernel
 def _surprise(loop: Loop) -> float:
-    """The model's squared error on the sample, over its expected value. Feeds the change alarm."""
+    """The model's squared error on the sample, over its expected value."""
     cache, x, t = loop.rollout.cache, loop.rollout.regressors.x, loop.tuning
     slot, surprise = model_at(cache, x), 0.0
     for output in range(len(loop.y)):
         error = loop.y[output] - evaluate(cache.models, slot, x, output, loop.gradient)
         expected = max(cache.models.variances[slot, output], loop.estimator.noise[output])
         surprise = max(surprise, error * error / expected)
-    loop.alarm = max(loop.alarm + min(surprise, t.cap) - t.slack, 0.0)
-    if loop.alarm > t.change:
-        loop.alarm, loop.changed = 0.0, 2 * loop.horizon
-        if loop.learn:
-            cache.fitter.memory.era += 1
-            fill(cache.vacancy, np.inf)
-            if t.unload:
-                e, outputs = loop.estimator, len(loop.y)
-                for f in range(len(e.means)):
-                    for state in range(e.heads[outputs], e.heads[-1]):
-                        for output in range(outputs):
-                            e.means[f, e.heads[-1] + output] += t.keep * e.slopes[output, state] * e.means[f, state]
-                        e.means[f, state] = 0.0
-                loop.clean = 0
     return surprise
 
 

@@ -60,6 +60,7 @@ class Loop(Struct):
     setpoint_changes: int = 0
     last_x: Vector  # the estimator's previous regressors
     alarm: float = 0.0  # evidence that the plant has changed
+    excused: int = 0  # steps for which errors are put down to a load that came at rest
     changed: int = 0  # steps for which to go on reporting it
     flags: int = 0
     # Scratch

@@ -37,7 +37,8 @@ _SAFE_RAMP = 0.05  # of the span per step, where there is no rate limit
 @kernel
 def observe(loop: Loop) -> int:
     """Return who should act. Unless that is the law, the plan's first row holds a proposal."""
-    loop.flags = PLANT_CHANGED if loop.changed else 0
+    loop.flags = 0
+    loop.changed = max(loop.changed - 1, 0)
     loop.clean += 1
     _shift_up(loop.history)
     _shift_up(loop.plan)
@@ -50,6 +51,8 @@ def observe(loop: Loop) -> int:
         _estimate(loop)
     elif usable(loop.y):
         _start(loop)
+    if loop.changed:
+        loop.flags |= PLANT_CHANGED
     copy(loop.y, loop.history[-1])
     loop.blind = 0 if usable(loop.y) else loop.blind + 1
     if loop.blind:
@@ -99,6 +102,8 @@ def _take_outputs(loop: Loop) -> None:
             low, high = np.inf, -np.inf
         if plausible(loop.y[output], low, high, loop.y_scale[output]):
             note(loop.sensors, output, loop.y[output])
+            if loop.sensors.frozen[output]:
+                loop.y[output] = np.nan
         else:
             loop.y[output] = np.nan
 
@@ -216,7 +221,7 @@ def _linearise(loop: Loop) -> float:
 @kernel
 def _estimate(loop: Loop) -> None:
     estimator, sensors, t = loop.estimator, loop.sensors, loop.tuning
-    moved, miss = _linearise(loop), 0.0
+    moved, miss, surprise = _linearise(loop), 0.0, 0.0
     estimator.shyness = 1 / (1 + t.shy * loop.misfit) ** 2
     advance(estimator, loop.y_scale, loop.u_span, moved)
     blend(estimator)
@@ -232,14 +237,24 @@ def _estimate(loop: Loop) -> None:
             if credible(sensors, output, reading - expected, variance, scale):
                 unexplained = abs(reading - expected) - 2 * math.sqrt(estimator.noise[output])
                 miss = max(miss, min(unexplained / scale, 0.3) * moved)
+                usual = max(loop.rollout.variances[1, output], 2 * estimator.noise[output]) + (t.c * scale) ** 2
+                surprise = max(surprise, (reading - expected) ** 2 / usual)
                 least = (1e-4 * scale) ** 2 + quantum(sensors, output, scale) ** 2 / 12
                 correct(estimator, output, reading, least)
             else:
-                loop.y[output] = np.nan
+                loop.y[output], surprise = np.nan, 10.0
     blend(estimator)
     loop.age += 1
-    if estimator.beliefs[0] < 1 - t.steady:
+    jumped = estimator.beliefs[0] < 1 - t.steady
+    loop.excused = max(loop.excused - 1, 0)
+    if loop.age <= loop.rollout.now or (jumped or surprise > 9) and estimator.motion < t.d:
+        loop.excused = 2 * loop.rollout.now
+    if loop.excused and jumped:
         loop.clean = 0
+    if not loop.excused:
+        loop.alarm = max(loop.alarm + min(surprise, t.cap) - t.slack, 0.0)
+    if loop.alarm > t.change:
+        loop.changed = 2 * loop.horizon
     if not _sane(loop):
         fill(estimator.means[BLEND], 0.0)
         loop.age = 0

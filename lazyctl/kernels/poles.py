@@ -1,27 +1,81 @@
 """Pole placement with integral action, for one input and one output."""
 
-from lazyctl.kernels.algebra import cholesky, fill, gram, solve_factored
+import cmath
+
+from lazyctl.kernels.algebra import cholesky, copy, fill, gram, solve_factored
 from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.loop import Loop, limit_plan
 from lazyctl.kernels.one_move import hold, target
 from lazyctl.kernels.rollout import roll
 from lazyctl.kernels.struct import Matrix, Struct, Vector
 
-_RIDGE = 1e-5  # spare lags give A and B a common factor, which no controller can move
+_RIDGE = 1e-6
+_ROOT_ROUNDS = 40
+_RINGING = 0.9  # a root with a negative real part is left alone up to this radius
 _LARGEST_MOVE = 0.3  # of the span: the design holds only near its operating point
 
 
 class Poles(Struct):
-    """Solves (1 − q⁻¹) A R + B S = (1 − pole q⁻¹)², with the dead time predicted away."""
+    """Solves (1 − q⁻¹) A R + B S = P, with the dead time predicted away.
+
+    P has a root at `pole`, and A's roots, the slow ones drawn in to that radius. Spare lags give A
+    and B common fast roots, which no controller could move.
+    """
 
     pole: float
     y_order: int
     u_order: int
     # Scratch
     rows: Matrix  # a row per unknown of R and S, then the right-hand side; a column per power
+    wanted: Vector  # A, then P
+    roots: Matrix  # (root, real and imaginary)
     ones: Vector
     normal: Matrix
     solution: Vector
+
+
+@kernel
+def find_roots(coefficients: Vector, roots: Matrix) -> None:
+    """Of a polynomial whose first coefficient is 1, by the Durand-Kerner iteration."""
+    for i in range(len(roots)):
+        start = cmath.rect(0.7, 0.4 + 2 * cmath.pi * i / len(roots))
+        roots[i, 0], roots[i, 1] = start.real, start.imag
+    for _ in range(_ROOT_ROUNDS):
+        largest = 0.0
+        for i in range(len(roots)):
+            root, value, apart = complex(roots[i, 0], roots[i, 1]), 1 + 0j, 1 + 0j
+            for j in range(len(roots)):
+                value = value * root + coefficients[j + 1]
+                apart *= root - complex(roots[j, 0], roots[j, 1]) if j != i else 1.0
+            step = value * apart.conjugate() * (1 / (abs(apart) ** 2 + 1e-300))
+            roots[i, 0], roots[i, 1] = root.real - step.real, root.imag - step.imag
+            largest = max(largest, abs(step))
+        if largest < 1e-9:
+            break
+
+
+@kernel
+def _multiply(polynomial: Vector, first: float, second: float) -> None:
+    """By 1 + first q⁻¹ + second q⁻²."""
+    for power in range(len(polynomial) - 1, 0, -1):
+        polynomial[power] += first * polynomial[power - 1]
+        polynomial[power] += second * polynomial[power - 2] if power > 1 else 0.0
+
+
+@kernel
+def _choose_poles(law: Poles) -> None:
+    """Turn `law.wanted` from A into P."""
+    find_roots(law.wanted, law.roots)
+    fill(law.wanted[1:], 0.0)
+    _multiply(law.wanted, -law.pole, 0.0)
+    for i in range(len(law.roots)):
+        root = complex(law.roots[i, 0], law.roots[i, 1])
+        limit = law.pole if root.real > 0 else _RINGING
+        drawn = root * min(limit / (abs(root) + 1e-300), 1.0)
+        if abs(root.imag) < 1e-6:
+            _multiply(law.wanted, -drawn.real, 0.0)
+        elif root.imag > 0:
+            _multiply(law.wanted, -2 * drawn.real, abs(drawn) ** 2)
 
 
 @kernel
@@ -31,25 +85,24 @@ def _solve_diophantine(loop: Loop, law: Poles) -> None:
     rows, first_s, size = law.rows, law.u_order - 1, law.y_order + law.u_order
     for row in range(size + 1):
         fill(rows[row], 0.0)
-    # Row `size` first holds (1 − q⁻¹) A, whose shifts multiply R.
-    rows[size, 0], rows[size, 1] = 1.0, -1.0
+    fill(law.wanted, 0.0)
+    law.wanted[0] = 1.0
     for j in range(len(slopes)):
         lag = regressors.lags[j]
         if regressors.columns[j] == 0:
-            rows[size, lag] -= slopes[j]
-            rows[size, lag + 1] += slopes[j]
+            law.wanted[lag] = -slopes[j]
         elif regressors.columns[j] == 1:
             for s in range(law.y_order + 1):
                 power = lag - loop.delay + 1 + s
                 rows[first_s + s, power] = slopes[j] * loop.u_span[0] / loop.y_scale[0]
+    copy(law.wanted, rows[size])
+    _multiply(rows[size], -1.0, 0.0)
     for r in range(first_s):
         for power in range(law.y_order + 2):
             rows[r, power + r + 1] = rows[size, power]
-    for power in range(size + 1):
-        rows[size, power] = -rows[size, power]
-    rows[size, 0] += 1.0
-    rows[size, 1] -= 2 * law.pole
-    rows[size, 2] += law.pole**2
+    _choose_poles(law)
+    for power in range(len(law.wanted)):
+        rows[size, power] = law.wanted[power] - rows[size, power]
     gram(rows, law.ones, size + 1, len(law.ones), law.normal)
     for i in range(size):
         law.normal[i, i] += _RIDGE * law.normal[i, i] + 1e-12

@@ -17,7 +17,7 @@ class Rollout(Struct):
     now: int  # the tape's row for the present
     bias: Vector  # per output: added to each one-step prediction
     load: Vector  # per input: added to each planned input
-    margin: float  # predictions stay within this many ranges of the data's range
+    margin: float  # predictions stay within this many ranges of the data and the present
     # Entry h describes the prediction of row now + h
     slopes: Cube  # (step, output, regressor)
     variances: Matrix  # (step, output)
@@ -34,6 +34,8 @@ def predict(rollout: Rollout, step: int) -> None:
     for output in range(memory.outputs):
         value = evaluate(models, slot, x, output, rollout.slopes[step, output])
         low, high = memory.low[len(x) + output], memory.high[len(x) + output]
+        present = rollout.tape[rollout.now, output]
+        low, high = min(low, present), max(high, present)
         room = rollout.margin * (high - low)
         rollout.tape[row, output] = clip(value, low - room, high + room) + rollout.bias[output]
         rollout.variances[step, output] = models.variances[slot, output]

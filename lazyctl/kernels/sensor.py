@@ -6,7 +6,8 @@ from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.query import LARGEST
 from lazyctl.kernels.struct import Struct, Vector
 
-_LONGEST_SPIKE = 2  # a reading that stays out for longer is taken for real, if it is plausible
+_LONGEST_SPIKE = 3  # for readings a whole y_scale out; nearer ones are believed the second time
+_LIVELY = 20  # a sensor that changed this many times in a row does not repeat itself by chance
 _SPIKE_DEVIATIONS, _SPIKE_SHARE = 10.0, 0.15  # a spike exceeds both; the share is of y_scale
 _PLAUSIBLE_RANGES = 10.0
 _FROZEN_SHARE = 0.03
@@ -18,6 +19,7 @@ class Sensors(Struct):
     last: Vector  # reading
     resolution: Vector  # the smallest change seen
     repeats: Vector  # of the last reading
+    changes: Vector  # in a row, before those repeats
     missed: Vector  # the movement predicted while it repeated
     frozen: Vector  # 1 until the reading changes
     spikes: Vector  # in a row
@@ -38,6 +40,7 @@ def note(sensors: Sensors, output: int, reading: float) -> None:
     if change == 0:
         sensors.repeats[output] += 1
     else:
+        sensors.changes[output] = 0.0 if sensors.repeats[output] else sensors.changes[output] + 1
         sensors.repeats[output] = sensors.missed[output] = sensors.frozen[output] = 0.0
         if change < sensors.resolution[output]:
             sensors.resolution[output] = change
@@ -60,4 +63,7 @@ def credible(sensors: Sensors, output: int, error: float, variance: float, scale
             sensors.frozen[output] = 1.0
     wild = abs(error) > max(_SPIKE_DEVIATIONS * deviation, _SPIKE_SHARE * scale)
     sensors.spikes[output] = sensors.spikes[output] + 1 if wild else 0.0
-    return not sensors.frozen[output] and not 0 < sensors.spikes[output] <= _LONGEST_SPIKE
+    if wild and sensors.repeats[output] and sensors.changes[output] >= _LIVELY:
+        sensors.frozen[output] = 1.0
+    spike = 0 < sensors.spikes[output] <= (_LONGEST_SPIKE if abs(error) > scale else 1)
+    return not (spike or sensors.frozen[output])

@@ -1,0 +1,111 @@
+"""Starting from nothing, and following a plant that changes."""
+
+import numpy as np
+import pytest
+from bench import Linear, Tank, controller, drive, logged, main_laws, settled, tour
+
+import lazyctl
+from lazyctl import NARX, Flag
+
+
+def cold(law, **options):
+    return controller(law, NARX(y_lags=2, u_lags=2), **options)
+
+
+@main_laws
+@pytest.mark.parametrize("gain", [1.0, -1.0, 0.1])
+def test_a_cold_start_finds_the_gain_and_takes_control(law, gain):
+    made, plant = cold(law, y_scale=None, du_max=0.2), Tank(gain)
+    trace = drive(made, plant, 1.2 * gain, 300)
+    probing = trace.showed(Flag.PROBING)
+    assert probing[:100].all() and not probing[200:].any()
+    assert np.abs(np.diff(trace.u)).max() <= 0.2 + 1e-12
+    assert trace.y[-20:].mean() == pytest.approx(1.2 * gain, rel=0.01)
+    made.reset(u=trace.u[-1])
+    assert not drive(made, plant, gain, 5).showed(Flag.PROBING).any()
+
+
+@main_laws
+def test_probing_keeps_to_its_amplitude_or_stays_off(law):
+    assert np.abs(drive(cold(law, probe=0.1), Tank(), 0.8, 140).u - 0.5).max() <= 0.1
+    trace = drive(cold(law, probe=0), Tank(), 1.5, 300)
+    assert np.all(trace.u == 0.5) and trace.showed(Flag.POORLY_EXCITED).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("sign", [1, -1])
+def test_probing_an_integrator_backs_off_at_the_output_limits(seed, sign):
+    made = cold("optimal", u_min=-1, y_min=-1, y_max=1, seed=seed)
+    made.reset(u=0)
+    trace = drive(made, Linear(1.0, sign * 0.2, 1.0), 0.5, 300)
+    assert np.abs(trace.y).max() < 1.1
+    assert trace.y[-1] == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("law", ["optimal", "lq"])
+def test_probing_rides_on_the_fallback_of_an_unstable_plant(law):
+    made = cold(law, u_min=-1, probe=0.2, fallback=lambda y, setpoint: -1.5 * y)
+    trace = drive(made, Linear(1.1, 0.3, 1.0), 0.3, 300)
+    assert np.abs(trace.y).max() < 0.4
+    assert trace.y[-20:].mean() == pytest.approx(0.3, abs=0.005)
+
+
+@main_laws
+def test_it_shadows_a_pid_and_then_does_better(law):
+    made, plant, u = cold(law, manual=True), Tank(), 0.5
+    pid = lazyctl.PID(kp=0.3, ki=0.08, u_min=0, u_max=1)
+    pid.reset(u=u)
+    for setpoint in np.repeat(np.random.default_rng(0).uniform(0.3, 1.5, 12), 40):
+        reading = plant.read()
+        made.step(reading, setpoint, applied=u)
+        plant.apply(u := pid.step(reading, setpoint))
+    made.step(plant.read(), 0.75, applied=u)
+    made.manual = False
+    assert Flag.POORLY_EXCITED not in made.status.flags
+    assert tour(made, plant) < tour(pid, Tank()) * 0.6
+
+
+@main_laws
+@pytest.mark.parametrize("loads", [0.0, 0.01])
+def test_a_log_from_one_operating_point_is_not_believed(law, loads):
+    plant, rows = Tank(), []
+    pid = lazyctl.PID(kp=1.0, ki=0.2, u_min=0, u_max=1)
+    pid.reset(u=0.5)
+    for _ in range(1000):
+        plant.load = 0.95 * plant.load + plant.random.normal(0, loads)
+        y = plant.read()
+        rows.append((pid.step(y, 0.75)[0], y))
+        plant.apply(rows[-1][0])
+    model = NARX(y_lags=2, u_lags=2).fit(*np.transpose(rows))
+    timid = controller(law, model, probe=0)
+    assert Flag.POORLY_EXCITED in timid.status.flags
+    assert np.all(drive(timid, Tank(), 1.3, 100).u == 0.5)
+    assert drive(controller(law, model), Tank(), 1.3, 300).y[-1] == pytest.approx(1.3, abs=0.01)
+
+
+@main_laws
+@pytest.mark.parametrize("drift", [-0.4, 0.4])
+def test_learning_beats_frozen_under_a_slow_drift_in_gain(law, drift):
+    def error(learn):
+        made, plant, errors = controller(law, learn=learn), Tank(), []
+        for t, setpoint in enumerate(np.repeat(np.random.default_rng(0).uniform(0.3, 1.0, 80), 25)):
+            plant.gain = 1 + drift * t / 2000
+            plant.apply(made.step(plant.read(), setpoint))
+            errors.append(abs(plant.y - setpoint))
+        return np.mean(errors)
+
+    assert error(True) < error(False)
+
+
+@main_laws
+def test_repeated_changes_are_reported_and_learned(law):
+    made, plant = settled(law)
+    for gain in (1.0, 1.8, 0.7, 1.8):
+        changed, plant.gain = gain != plant.gain, gain
+        setpoints = np.tile([0.4, 1.1, 0.6, 0.9], 3)
+        noticed = [drive(made, plant, r, 30).showed(Flag.PLANT_CHANGED).any() for r in setpoints]
+        assert any(noticed) == changed
+        informed = controller(law, NARX(y_lags=2, u_lags=2).fit(*logged(Tank(gain))))
+        twin = Tank(gain)
+        drive(informed, twin, 0.9, 30)
+        assert tour(made, plant) < 1.3 * tour(informed, twin)
