@@ -25,7 +25,7 @@ _MODEL_FIELDS = ("coefficients", "variances", "novelties", "radii")
 _CARRIED: dict[type[Struct], str] = {
     Loop: "y_scale ready unsuited horizon age blind clean history u plan last_setpoint "
     "setpoint_range setpoint_changes last_x alarm excused misfit changed flags",
-    Estimator: "clock means covariances beliefs noise distrust motion predicted",
+    Estimator: "clock means covariances beliefs noise distrust motion wander trend predicted",
     Sensors: "last resolution repeats changes missed frozen spikes",
     Probe: "longest_hold draws steps boldness retreating centre offset holds effects",
     Rollout: "tape slopes variances",
@@ -67,7 +67,7 @@ def new_loop(cache: Cache, structure: Structure, horizon: int, seed: int) -> Loo
     per_output = ("y", "y_min", "y_max", "last_setpoint", "excess")
     per_input = ("u", "u_min", "u_max", "du_max", "u_span", "u_safe", "applied", "u_last")
     vectors: dict[str, Any] = {name: np.full(outputs, np.nan) for name in per_output}
-    vectors |= {name: np.full(inputs, np.nan) for name in (*per_input, "largest_move")}
+    vectors |= {name: np.full(inputs, np.nan) for name in per_input}
     return Loop(
         tuning=tuning,
         rollout=Rollout(
@@ -95,6 +95,7 @@ def new_loop(cache: Cache, structure: Structure, horizon: int, seed: int) -> Loo
             **{name: np.zeros(inputs) for name in ("amplitude", "centre", "offset", "holds")},
         ),
         states=np.array(states, np.int64),
+        newest=np.array([np.r_[np.flatnonzero(cache.steering == i), -1][0] for i in range(inputs)]),
         first_lags=np.array([span[0] for span in spans[outputs:]], np.int64),
         delay=delay,
         y_scale=np.ones(outputs),
@@ -126,6 +127,7 @@ def _new_estimator(heads: np.ndarray, outputs: int, tuning: Tuning) -> Estimator
         covariances=aligned(FILTERS + 1, states, lanes),
         beliefs=np.zeros(FILTERS),
         noise=np.zeros(outputs),
+        trend=np.zeros(outputs),
         distrust=np.ones(outputs),
         slopes=aligned(outputs, lanes),
         predicted=np.zeros(outputs),

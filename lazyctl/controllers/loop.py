@@ -453,10 +453,6 @@ class Controller(Saveable):
         loop = self._loop
         loop.ready, loop.age = True, 0
         loop.estimator.noise[:] = np.maximum(survey.noise(), 1e-4 * survey.deviation) ** 2
-        levels = np.sort(survey.samples[:, -len(loop.y) :], axis=0)
-        steps = np.diff(levels, axis=0)
-        finest = steps.min(axis=0, where=steps > 0, initial=np.inf)
-        loop.sensors.resolution[:] = np.minimum(loop.sensors.resolution, finest)
         self._adopt_survey(survey)
 
     # Saving

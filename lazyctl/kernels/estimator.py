@@ -34,6 +34,8 @@ class Estimator(Struct):
     beliefs: Vector  # per filter; they sum to 1
     noise: Vector  # per output: the sensor's variance
     distrust: Vector  # per output: the model's error variance, over what PRESS expects
+    trend: Vector  # per output: the recent mean of the innovations, in deviations
+    wander: float = 0.0  # each load's drift per step, as a share of the span
     shyness: float = 1.0
     motion: float = 0.0  # how far the regressors have lately moved per step, from 0 to 1
     # Set before each `advance`
@@ -83,6 +85,10 @@ def restart(estimator: Estimator, y: Vector, y_scale: Vector, u_span: Vector) ->
             mean[state], covariance[state, state] = y[output], estimator.noise[output]
         bias = heads[-1] + output
         mean[bias], covariance[bias, bias] = 0.0, estimator.noise[output]
+    for i in range(len(u_span)):
+        for state in range(heads[outputs + i], heads[outputs + i + 1]):
+            for other in range(heads[outputs + i], heads[outputs + i + 1]):
+                covariance[state, other] = (estimator.tuning.start * u_span[i]) ** 2
     for f in range(FILTERS):
         copy(mean, estimator.means[f])
         for i in range(len(covariance)):
@@ -183,7 +189,7 @@ def advance(estimator: Estimator, y_scale: Vector, u_span: Vector, moved: float)
         for i in range(len(u_span)):
             head = heads[outputs + i]
             if covariance[head, head] < u_span[i] ** 2:  # a load with no effect cannot be seen
-                covariance[head, head] += (t.load_walk * u_span[i]) ** 2
+                covariance[head, head] += (estimator.wander * u_span[i]) ** 2
         _propagate(estimator, f)
         for output in range(outputs):
             unforeseen = t.white * estimator.model_error[output]
@@ -204,7 +210,7 @@ def correct(estimator: Estimator, output: int, reading: float, least_noise: floa
     """Take in one reading, and learn from it how noisy the sensor and how wrong the model are."""
     head, states, gain = estimator.heads[output], len(estimator.sources), estimator.vector
     beliefs, t = estimator.beliefs, estimator.tuning
-    best, surprise = -np.inf, 0.0
+    best, surprise, innovation = -np.inf, 0.0, 0.0
     for f in range(FILTERS):
         expected, variance = expectation(estimator, f, output)
         error, covariance = reading - expected, estimator.covariances[f]
@@ -216,6 +222,7 @@ def correct(estimator: Estimator, output: int, reading: float, least_noise: floa
                 known = spread(gain[i]) * load(gain, (j,)) * spread(1 / variance)
                 store(covariance, (i, j), load(covariance, (i, j)) - known)
         surprise += beliefs[f] * min(error * error / variance, 9.0)
+        innovation += beliefs[f] * clip(error / math.sqrt(variance), -2.0, 2.0)
         beliefs[f] = math.log((beliefs[f] + 1e-300) / math.sqrt(variance))
         beliefs[f] -= 0.5 * error * error / variance
         best = max(best, beliefs[f])
@@ -232,4 +239,8 @@ def correct(estimator: Estimator, output: int, reading: float, least_noise: floa
     )
     estimator.distrust[output] = clip(distrust, 0.3, 1e4)
     rest = (1 - blame) * max(1 - t.rest * estimator.motion, 0.0)
+    lagging = innovation * estimator.trend[output] - t.leak
+    estimator.trend[output] += (1 - t.smooth) * (innovation - estimator.trend[output])
+    wander = estimator.wander * math.exp(t.wander * lagging / (1 + t.calm * estimator.motion))
+    estimator.wander = clip(wander, t.load_walk, 0.02)
     estimator.noise[output] = max(noise * (1 + max(t.noise_rate, t.young / (estimator.clock + 10 * t.young + 1)) * rest * (surprise - 1)), least_noise)

@@ -1,5 +1,7 @@
 """The state of the loop around every control law, and the limits on what it returns."""
 
+import math
+
 from lazyctl.kernels.algebra import clip
 from lazyctl.kernels.estimator import Estimator
 from lazyctl.kernels.jit import kernel
@@ -17,6 +19,8 @@ OUTPUT_LIMIT, WORK_CAPPED = 1024, 2048
 # Who chooses a step's input
 BY_LAW, BY_PROBE, BY_FALLBACK, BY_HAND = range(4)
 
+_STRIDE = 0.2  # of the span
+
 
 class Loop(Struct):
     tuning: Tuning
@@ -25,6 +29,7 @@ class Loop(Struct):
     sensors: Sensors
     probe: Probe
     states: Indices  # per regressor: the estimator's state that moves it, or -1
+    newest: Indices  # per input: the regressor of its newest lag, or -1
     first_lags: Indices  # per input
     delay: int  # the newest lag of any input
     # Settings
@@ -67,7 +72,6 @@ class Loop(Struct):
     wariness: float = 0.0
     misfit: float = 0.0
     u_last: Vector  # the input that acted until now
-    largest_move: Vector  # du_max, or less for caution
     excess: Vector  # per output
     gradient: Vector
 
@@ -75,16 +79,32 @@ class Loop(Struct):
 @kernel
 def move_limits(loop: Loop, i: int, previous: float) -> tuple[float, float]:
     """The interval open to an input that follows `previous`. Bounds prevail over rate limits."""
-    low, high, move = loop.u_min[i], loop.u_max[i], loop.largest_move[i]
+    low, high, move = loop.u_min[i], loop.u_max[i], loop.du_max[i]
     return clip(previous - move, low, high), clip(previous + move, low, high)
 
 
 @kernel
+def first_limits(loop: Loop, i: int) -> tuple[float, float]:
+    """The interval open to a law's next input. It leaves the data's range by small steps only."""
+    low, high = move_limits(loop, i, loop.u_last[i])
+    memory, j, u = loop.rollout.cache.fitter.memory, loop.newest[i], loop.u_last[i]
+    if j < 0:
+        return low, high
+    stride, load = _STRIDE * loop.u_span[i], loop.rollout.load[i]
+    lowest, highest = min(memory.low[j] - load, u), max(memory.high[j] - load, u)
+    return clip(lowest - stride, low, high), clip(highest + stride, low, high)
+
+
+@kernel
 def limit_plan(loop: Loop, plan: Matrix) -> None:
+    """Bring a plan within limits. An input that is not a number is held."""
     for i in range(plan.shape[1]):
         previous = loop.u_last[i]
         for step in range(len(plan)):
-            low, high = move_limits(loop, i, previous)
+            low, high = move_limits(loop, i, previous) if step else first_limits(loop, i)
+            if math.isnan(plan[step, i]):
+                plan[step, i] = previous
+                loop.flags |= LAW_FAILED
             previous = plan[step, i] = clip(plan[step, i], low, high)
 
 

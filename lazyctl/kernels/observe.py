@@ -87,7 +87,6 @@ def _take_inputs(loop: Loop) -> None:
             applied = loop.u[i]
             loop.flags |= SENSOR_FAULT
         loop.u_last[i] = loop.history[-2, outputs + i] = loop.history[-1, outputs + i] = applied
-        loop.largest_move[i] = loop.du_max[i]
 
 
 @kernel
@@ -177,6 +176,9 @@ def _lay_tape(loop: Loop, back: int) -> None:
         rollout.bias[output] = mean[heads[-1] + output]
         for lag in range(heads[output + 1] - heads[output]):
             tape[now - lag, output] = mean[heads[output] + lag]
+        for row in range(now - 1, -1, -1):
+            if math.isnan(tape[row, output]):
+                tape[row, output] = tape[row + 1, output]
     for i in range(inputs):
         newest, oldest = heads[outputs + i], heads[outputs + i + 1] - 1
         rollout.load[i] = mean[newest]
@@ -198,7 +200,7 @@ def _linearise(loop: Loop) -> float:
     x, metric, moved = rollout.regressors.x, rollout.cache.fitter.memory.tree.metric, 0.0
     for j in range(len(x)):
         moved += ((x[j] - loop.last_x[j]) * metric[j] / t.motion_length) ** 2
-    moved = clip(moved, 0.0, t.motion_cap)
+    moved = clip(moved / max(rollout.novelties[1], 1.0) ** 2, 0.0, t.motion_cap)
     copy(x, loop.last_x)
     for output in range(len(loop.y)):
         slopes, noise = estimator.slopes[output], estimator.noise[output]
@@ -249,10 +251,10 @@ def _estimate(loop: Loop) -> None:
     loop.excused = max(loop.excused - 1, 0)
     if loop.age <= loop.rollout.now or (jumped or surprise > 9) and estimator.motion < t.d:
         loop.excused = 2 * loop.rollout.now
-    if loop.excused and jumped:
+    if loop.excused and (jumped or t.skip) and loop.age > 3 * loop.rollout.now:
         loop.clean = 0
     if not loop.excused:
-        loop.alarm = max(loop.alarm + min(surprise, t.cap) - t.slack, 0.0)
+        loop.alarm = max(loop.alarm + min(surprise, t.cap) + t.jumps * (1 - estimator.beliefs[0]) - t.slack, 0.0)
     if loop.alarm > t.change:
         loop.changed = 2 * loop.horizon
     if not _sane(loop):
@@ -265,9 +267,7 @@ def _estimate(loop: Loop) -> None:
     novelty = loop.rollout.novelties[1]
     if novelty > t.caution:
         loop.flags |= OUTSIDE_DATA
-        for i in range(len(loop.u)):
-            cautious = max(0.25 * t.caution / novelty, 0.05) * loop.u_span[i]
-            loop.largest_move[i] = min(loop.du_max[i], cautious)
+        loop.wariness += t.novel * min(novelty, 10.0)
 
 
 @kernel

@@ -9,7 +9,7 @@ import math
 
 from lazyctl.kernels.algebra import clip, copy, fill
 from lazyctl.kernels.jit import kernel, shared_kernel
-from lazyctl.kernels.loop import LAW_FAILED, Loop, limit_plan, move_limits
+from lazyctl.kernels.loop import LAW_FAILED, Loop, first_limits, limit_plan
 from lazyctl.kernels.qp import QP, solve
 from lazyctl.kernels.riccati import Riccati, double
 from lazyctl.kernels.rollout import roll
@@ -52,6 +52,12 @@ def hold(loop: Loop) -> None:
 
 
 @kernel
+def _price(loop: Loop, law: OneMove) -> float:
+    """Of a squared move."""
+    return law.move_weight**2 + loop.tuning.one * loop.wariness
+
+
+@kernel
 def _scale(loop: Loop, column: int) -> float:
     if column < len(loop.y):
         return loop.y_scale[column]
@@ -89,7 +95,7 @@ def design(loop: Loop, law: OneMove) -> None:
                 r.a[s, other] *= _DISCOUNT
                 r.g[s, other] = 0.0
                 for i in range(len(effect)):
-                    r.g[s, other] += effect[i, s] * effect[i, other] / law.move_weight**2
+                    r.g[s, other] += effect[i, s] * effect[i, other] / _price(loop, law)
         double(r, _DOUBLINGS)
 
 
@@ -107,14 +113,14 @@ def cost(loop: Loop, law: OneMove, plan: Matrix) -> float:
         for other in range(len(state)):
             total += state[s] * law.riccati.h[s, other] * state[other]
     for i in range(len(loop.u)):
-        total += (law.move_weight * (plan[0, i] - loop.u_last[i]) / loop.u_span[i]) ** 2
+        total += _price(loop, law) * ((plan[0, i] - loop.u_last[i]) / loop.u_span[i]) ** 2
     return total
 
 
 @kernel
 def _solve_move(loop: Loop, law: OneMove) -> bool:
     """The best change of the plan on the linear model, within limits, into `law.qp.x`."""
-    qp, inputs, weight = law.qp, len(loop.u), law.move_weight**2
+    qp, inputs, weight = law.qp, len(loop.u), _price(loop, law)
     qp.count = inputs
     for i in range(inputs):
         u, span = loop.plan[0, i], loop.u_span[i]
@@ -127,7 +133,7 @@ def _solve_move(loop: Loop, law: OneMove) -> bool:
             qp.hessian[i, inputs] += priced * law.state[s]
             for j in range(i, inputs):
                 qp.hessian[i, j] += priced * law.effect[j, s]
-        low, high = move_limits(loop, i, loop.u_last[i])
+        low, high = first_limits(loop, i)
         qp.lower[i], qp.upper[i] = (low - u) / span, (high - u) / span
         qp.normals[i, i], qp.sides[i] = 1.0, 0.0
     return solve(qp)

@@ -16,8 +16,8 @@ from lazyctl.kernels.loop import (
     OUTPUT_LIMIT,
     WORK_CAPPED,
     Loop,
+    first_limits,
     limit_plan,
-    move_limits,
 )
 from lazyctl.kernels.qp import QP, solve
 from lazyctl.kernels.rollout import roll
@@ -164,10 +164,10 @@ def _constrain(loop: Loop, law: Optimal, plan: Matrix) -> None:
             unknown, u, span = step * inputs + i, plan[step, i], loop.u_span[i]
             low, high = loop.u_min[i], loop.u_max[i]
             if step == 0:
-                low, high = move_limits(loop, i, loop.u_last[i])
+                low, high = first_limits(loop, i)
             qp.normals[unknown, _add_constraint(qp, (low - u) / span, (high - u) / span, 0.0)] = 1.0
-            if step and loop.largest_move[i] < np.inf:
-                room, move = loop.largest_move[i] / span, _move(loop, plan, step, i)
+            if step and loop.du_max[i] < np.inf:
+                room, move = loop.du_max[i] / span, _move(loop, plan, step, i)
                 c = _add_constraint(qp, -room - move, room - move, 0.0)
                 qp.normals[unknown, c], qp.normals[unknown - inputs, c] = 1.0, -1.0
     for output in range(outputs):

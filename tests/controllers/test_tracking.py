@@ -150,7 +150,7 @@ def _response(inputs):
 def test_measuring_the_load_on_the_ph_plant_cuts_the_error_by_a_third():
     errors = []
     for measured in (False, True):
-        plant = lazyctl.make_plant("ph", load=0.1, regulate=True, measure_load=measured)
+        plant = lazyctl.make_plant("ph", load=0.1, hold=10, regulate=True, measure_load=measured)
         model = NARX(y_lags=3, u_lags=3).fit(*lazyctl.record(plant))
         made = lazyctl.OptimalController(model, u_min=8, u_max=24, y_scale=4.5, horizon=15)
         run = lazyctl.run_loop(plant, made, seed=5)
@@ -187,7 +187,6 @@ def test_it_is_cautious_outside_its_data(law):
     model = NARX(y_lags=2, u_lags=2).fit(*logged(Tank(), high=0.25))
     made = controller(law, model, learn=False)
     trace = drive(made, Tank(), 1.8, 60)
-    outside = trace.showed(Flag.OUTSIDE_DATA)
-    assert outside[5:].all()
-    assert np.abs(np.diff(trace.u, prepend=0.5))[outside].max() <= 0.25
+    assert trace.showed(Flag.OUTSIDE_DATA)[5:].all()
+    assert np.diff(trace.u, prepend=0.5).max() <= 0.2 + 1e-12
     assert np.abs(trace.y[-10:] - 1.8).mean() < 0.03
