@@ -15,12 +15,9 @@ from lazyctl.kernels.probe import Probe
 from lazyctl.kernels.rollout import Rollout
 from lazyctl.kernels.sensor import Sensors
 from lazyctl.kernels.struct import Struct
-from lazyctl.kernels.tuning import Tuning
 from lazyctl.local.learner import Learner
 
-STUDY: dict[str, float] = {}
-CACHE = {"reach": 0.25, "patience": 0.05, "slots": 512, "guard": 1, "most": 2, "fade": .18, "least": .003, "lever": 0., "thin": .1, "share": 1, "stats": 1}
-
+_SLOTS = 512
 _MODEL_FIELDS = ("coefficients", "variances", "novelties", "radii")
 _CARRIED: dict[type[Struct], str] = {
     Loop: "y_scale ready unsuited horizon age blind clean history u plan last_setpoint "
@@ -33,18 +30,19 @@ _CARRIED: dict[type[Struct], str] = {
 }
 
 
-def new_cache(learner: Learner, budget: int, steering: np.ndarray) -> Cache:
-    slots = (int(CACHE["slots"]) + 2 * budget) // (2 * WIDTH) * 2 * WIDTH
+def new_cache(learner: Learner, budget: int, structure: Structure | None = None) -> Cache:
+    """Given the structure of a forward model, the cache guards the signs of its gains."""
+    steering = np.full(learner.memory.inputs, -1)
+    if structure is not None:
+        inputs = structure.columns - len(structure.y)
+        steering = np.where((inputs >= 0) & (inputs < len(structure.u)), inputs, -1)
+    slots = (_SLOTS + 2 * budget) // (2 * WIDTH) * 2 * WIDTH
     fitter, models = learner.workspace(slots)
-    fitter.fade, fitter.least, fitter.lever = CACHE["fade"], CACHE["least"], CACHE["lever"]
     return Cache(
         steering=steering,
-        guard=CACHE["guard"],
         gains=np.zeros((2, (steering.max() + 1) * learner.memory.outputs)),
         fitter=fitter,
         models=models,
-        reach=CACHE["reach"],
-        patience=CACHE["patience"],
         budget=budget,
         vacancy=np.full(slots, np.inf),
         wear=np.zeros(slots),
@@ -55,7 +53,7 @@ def new_cache(learner: Learner, budget: int, steering: np.ndarray) -> Cache:
 def new_loop(cache: Cache, structure: Structure, horizon: int, seed: int) -> Loop:
     """A loop that can plan up to `horizon` steps, with its settings still to be filled in."""
     outputs, inputs, n = len(structure.y), len(structure.u), len(structure.lags)
-    delay, now, tuning = min(structure.delays), structure.depth, Tuning(**STUDY)
+    delay, now = min(structure.delays), structure.depth
     # An input that the model ignores still gets a load, which nothing ever moves.
     spans = [range(1, max(lags, default=1) + 1) for lags in structure.y]
     spans += [range(lags[0], lags[-1] + 1) if lags else range(1, 2) for lags in structure.u]
@@ -69,7 +67,6 @@ def new_loop(cache: Cache, structure: Structure, horizon: int, seed: int) -> Loo
     vectors: dict[str, Any] = {name: np.full(outputs, np.nan) for name in per_output}
     vectors |= {name: np.full(inputs, np.nan) for name in per_input}
     return Loop(
-        tuning=tuning,
         rollout=Rollout(
             cache=cache,
             regressors=structure.regressors(),
@@ -82,11 +79,14 @@ def new_loop(cache: Cache, structure: Structure, horizon: int, seed: int) -> Loo
             variances=np.zeros((horizon + 1, outputs)),
             novelties=np.zeros(horizon + 1),
         ),
-        estimator=_new_estimator(heads, outputs, tuning),
+        estimator=_new_estimator(heads, outputs),
         sensors=Sensors(
             last=np.full(outputs, np.nan),
             resolution=np.full(outputs, np.inf),
-            **{name: np.zeros(outputs) for name in ("repeats", "changes", "missed", "frozen", "spikes")},
+            **{
+                name: np.zeros(outputs)
+                for name in ("repeats", "changes", "missed", "frozen", "spikes")
+            },
         ),
         probe=Probe(
             longest_hold=horizon,
@@ -114,13 +114,12 @@ def new_loop(cache: Cache, structure: Structure, horizon: int, seed: int) -> Loo
     )
 
 
-def _new_estimator(heads: np.ndarray, outputs: int, tuning: Tuning) -> Estimator:
+def _new_estimator(heads: np.ndarray, outputs: int) -> Estimator:
     states = heads[-1] + outputs
     lanes = -(-states // WIDTH) * WIDTH
     sources = np.arange(states)
     sources[np.setdiff1d(np.arange(heads[-1]), heads)] -= 1
     return Estimator(
-        tuning=tuning,
         heads=heads,
         sources=sources,
         means=aligned(FILTERS + 1, lanes),

@@ -59,7 +59,7 @@ class InverseController(Controller):
         require_invertible_shape(structure, "InverseController")
         learner, order = inverse_learner(self._model._learner, structure), inverse_order(structure)
         self._law = Inverse(
-            cache=new_cache(learner, 2, np.full(learner.memory.inputs, -1)),
+            cache=new_cache(learner, 2),
             order=order,
             forward=new_one_move(structure, False, _MOVE_WEIGHT, self._pole),
             refines=self._refine,

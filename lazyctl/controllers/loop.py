@@ -374,10 +374,8 @@ class Controller(Saveable):
     def _build(self) -> None:
         model = self._model
         model.reset()
-        inputs = model._structure.columns - model._channels["y"]
-        steering = np.where((inputs >= 0) & (inputs < model._channels["u"]), inputs, -1)
         budget = self._settings.max_fits or self._default_fits
-        cache = assembly.new_cache(model._learner, budget, steering)
+        cache = assembly.new_cache(model._learner, budget, model._structure)
         loop = assembly.new_loop(
             cache, model._structure, self._longest_horizon(), self._settings.seed
         )
@@ -412,28 +410,14 @@ class Controller(Saveable):
     def _review_log(self) -> None:
         survey = self._survey()
         if survey and self._well_excited(survey):
-            self._thin_log()
+            if thinned := readiness.without_rests(self._model._learner):
+                self._model._adopt(self._model._structure, thinned)
+                self._build()
             self._become_ready(survey)
             self._loop.flags = 0
         elif survey and self.learn and self._loop.probe.amplitude.any():
             # Such samples describe the feedback that made them, and would outvote the probing.
             self._open(*self._model._channels.values())
-
-    def _thin_log(self) -> None:
-        """A log of ordinary operation is mostly rests, which would fill every neighbourhood."""
-        from lazyctl.local.memory import distinct_samples, memory_state, restore_memory
-        from lazyctl.local.learner import Learner
-        learner, C = self._model._learner, assembly.CACHE
-        rows = distinct_samples(learner.memory, C["thin"], C["most"])
-        C["kept"] = len(rows) / learner.memory.count
-        if len(rows) < C["share"] * learner.memory.count:
-            n = learner.memory.inputs
-            if C["stats"]:
-                learner = Learner.fit(learner.rule, rows[:, :n], rows[:, n:-1])
-            else:
-                learner = Learner(learner.rule, restore_memory(learner.rule, memory_state(learner.memory) | {"rows": rows}), learner.ks)
-            self._model._adopt(self._model._structure, learner)
-            self._build()
 
     def _review_running(self) -> None:
         probe = self._loop.probe

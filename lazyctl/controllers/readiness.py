@@ -4,7 +4,10 @@ import numpy as np
 
 from lazyctl.dynamics.response import Survey
 from lazyctl.dynamics.structure import Structure
+from lazyctl.kernels.learn import SAME_PLACE
 from lazyctl.kernels.memory import Memory
+from lazyctl.local.learner import Learner
+from lazyctl.local.memory import distinct_samples, refilled_memory
 
 _LEAST_SIGNAL = 4.0  # each output's deviation over its noise
 _LEAST_OWN_MOVEMENT = 0.05  # of the input span: see `_own_movement`
@@ -26,6 +29,14 @@ def well_excited(
     covered = y_scale is None or np.all(survey.deviation > _LEAST_COVERAGE * y_scale)
     moved = np.all(_own_movement(memory, survey.structure) > _LEAST_OWN_MOVEMENT * u_span)
     return bool(covered and moved and outputs_moved(survey))
+
+
+def without_rests(learner: Learner) -> Learner | None:
+    """A thinned memory, if copies of rests crowd it: they would fill every neighbourhood."""
+    memory, rows = learner.memory, distinct_samples(learner.memory, SAME_PLACE, 2)
+    if not min(learner.ks[0], 50) <= len(rows) < 0.75 * memory.count:
+        return None
+    return Learner(learner.rule, refilled_memory(learner.rule, memory, rows), learner.ks)
 
 
 def _own_movement(memory: Memory, structure: Structure) -> np.ndarray:

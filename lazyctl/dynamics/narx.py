@@ -51,8 +51,8 @@ class NARX(Saveable):
         Limits that an output cannot pass, as when a tank overflows; None is no limit. `predict`,
         `simulate` and `forecast` keep within them.
     **local
-        The options of `LazyRegressor`. Here the defaults are `kernel="smooth"`, `relevance=True`
-        and `degree=(1, 2)`, or 1 with more than 14 regressors.
+        The options of `LazyRegressor`. Here the defaults are `kernel="smooth"`, `relevance=True`,
+        `ridge=(1e-6, 1e-3)` and `degree=(1, 2)`, or 1 with more than 14 regressors.
     """
 
     diagnosis: Any = None  # set by `identify`, until the next `fit`; never saved or copied

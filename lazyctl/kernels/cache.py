@@ -10,17 +10,17 @@ from lazyctl.kernels.models import Models
 from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
 from lazyctl.kernels.tree import FAR
 
+_PATIENCE = 0.05  # the wear, per neighbour, at which a model is dropped
+
 
 class Cache(Struct):
     """A ring of models. A step's new ones go into slots cleared beforehand, so it can be undone."""
 
     fitter: Fitter
     models: Models
-    reach: float  # a model serves queries within this share of its radius
-    patience: float  # the wear, per neighbour, at which a model is dropped
+    reach: float = 0.25  # a model serves queries within this share of its radius
     budget: int  # new fits allowed in a step
     steering: Indices  # per regressor: the input that it is a lag of, or -1
-    guard: int
     cursor: int = 0  # where this step's first fit goes
     fits: int = 0  # in this step
     capped: bool = False  # this step wanted more fits than its budget
@@ -83,7 +83,7 @@ def _guard_gains(cache: Cache, slot: int) -> None:
     """
     fitter, coefficients, steering = cache.fitter, cache.models.coefficients[slot], cache.steering
     n, sizes = len(steering), fitter.problem.sizes
-    if len(sizes) < 2 or sizes[-2] != 1 + n or not cache.guard:
+    if len(sizes) < 2 or sizes[-2] != 1 + n or not cache.gains.size:
         return
     for form in range(2):
         blend_candidates(fitter, sizes[form - 2], cache.models, slot)
@@ -115,7 +115,7 @@ def close_step(cache: Cache) -> None:
 def wear_out(cache: Cache, x: Vector, surprise: float) -> None:
     """Count a new sample against the models around it, and drop those that it has outdated."""
     _nearest(cache, x)
-    limit = cache.patience * min(cache.fitter.problem.ks[0], cache.fitter.memory.count)
+    limit = _PATIENCE * min(cache.fitter.problem.ks[0], cache.fitter.memory.count)
     for slot in range(len(cache.vacancy)):
         edge = cache.models.radii[slot] ** 2
         if cache.distances[slot] <= edge:

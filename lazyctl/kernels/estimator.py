@@ -15,17 +15,22 @@ from lazyctl.kernels.algebra import clip, copy, fill
 from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.lanes import WIDTH, load, spread, store, total
 from lazyctl.kernels.struct import Cube, Indices, Matrix, Struct, Vector
-from lazyctl.kernels.tuning import Tuning
 
 LOAD_FILTERS, OFFSET_FILTERS = 6, 2
 FILTERS = 1 + LOAD_FILTERS + OFFSET_FILTERS
 BLEND = FILTERS  # one more entry holds the bank's average
 
+_LOAD_ODDS, _OFFSET_ODDS = 0.01, 0.001  # of a jump, per step
+_FIRST_LOAD, _LOAD_JUMP, _OFFSET_JUMP = 0.02, 0.12, 0.09  # deviations, in spans and y_scales
+_LEAST_WANDER, _MOST_WANDER = 1e-4, 0.02
+_PASSING_ERROR, _LASTING_ERROR = 1.8, 0.08  # variances, as multiples of the model's error
+_OUTPUT_DRIFT, _BIAS_DRIFT = 1e-3, 7e-5  # variances, as multiples of the sensor's noise
+_FORGETTING = 0.17  # of the bias, per step of full motion
+
 
 class Estimator(Struct):
     """The states are each output's lags, each load's lags, then a bias per output."""
 
-    tuning: Tuning
     heads: Indices  # per output, then per input: its newest state. The last: the first bias
     sources: Indices  # per state: the state whose value it takes at the next step
     clock: int = 0
@@ -35,8 +40,7 @@ class Estimator(Struct):
     noise: Vector  # per output: the sensor's variance
     distrust: Vector  # per output: the model's error variance, over what PRESS expects
     trend: Vector  # per output: the recent mean of the innovations, in deviations
-    wander: float = 0.0  # each load's drift per step, as a share of the span
-    shyness: float = 1.0
+    wander: float = _LEAST_WANDER  # each load's drift per step, as a share of the span
     motion: float = 0.0  # how far the regressors have lately moved per step, from 0 to 1
     # Set before each `advance`
     slopes: Matrix  # (output, state)
@@ -64,7 +68,7 @@ def _mix(estimator: Estimator, target: int, other: int, share: float) -> None:
             store(covariances, (target, i, j), mixed)
 
 
-@kernel
+@shared_kernel
 def blend(estimator: Estimator) -> None:
     _mix(estimator, BLEND, 0, 1.0)
     gathered = estimator.beliefs[0]
@@ -73,8 +77,8 @@ def blend(estimator: Estimator) -> None:
         _mix(estimator, BLEND, f, estimator.beliefs[f] / gathered)
 
 
-@kernel
-def restart(estimator: Estimator, y: Vector, y_scale: Vector, u_span: Vector) -> None:
+@shared_kernel
+def restart(estimator: Estimator, y: Vector, u_span: Vector) -> None:
     """Believe that the plant rests at y, under the last load known."""
     heads, outputs = estimator.heads, len(y)
     mean, covariance = estimator.means[BLEND], estimator.covariances[BLEND]
@@ -88,7 +92,7 @@ def restart(estimator: Estimator, y: Vector, y_scale: Vector, u_span: Vector) ->
     for i in range(len(u_span)):
         for state in range(heads[outputs + i], heads[outputs + i + 1]):
             for other in range(heads[outputs + i], heads[outputs + i + 1]):
-                covariance[state, other] = (estimator.tuning.start * u_span[i]) ** 2
+                covariance[state, other] = (_FIRST_LOAD * u_span[i]) ** 2
     for f in range(FILTERS):
         copy(mean, estimator.means[f])
         for i in range(len(covariance)):
@@ -108,21 +112,27 @@ def _spawn(estimator: Estimator, f: int, odds: float) -> None:
 
 
 @kernel
+def _calm(estimator: Estimator) -> float:
+    return 1 / (1 + 10 * estimator.motion)
+
+
+@kernel
 def _suppose_jumps(estimator: Estimator, y_scale: Vector, u_span: Vector) -> None:
-    heads, outputs, t = estimator.heads, len(y_scale), estimator.tuning
+    heads, outputs = estimator.heads, len(y_scale)
     estimator.clock += 1
-    calm = 1 / (1 + t.calm * estimator.motion) ** 2
+    # In motion, errors are more likely the model's: jumps are taken to be rarer and smaller.
+    odds, shrink = _LOAD_ODDS * _calm(estimator) ** 2, 1 / (1 + 3 * estimator.motion)
     f = 1 + estimator.clock % LOAD_FILTERS
-    _spawn(estimator, f, t.load_odds * calm * estimator.shyness)
+    _spawn(estimator, f, odds)
     for i in range(len(u_span)):
         head = heads[outputs + i]
-        estimator.covariances[f, head, head] += (t.load_jump * u_span[i] / (1 + t.a * estimator.motion)) ** 2
+        estimator.covariances[f, head, head] += (_LOAD_JUMP * u_span[i] * shrink) ** 2
     f = 1 + LOAD_FILTERS + estimator.clock % OFFSET_FILTERS
-    _spawn(estimator, f, t.offset_odds)
+    _spawn(estimator, f, _OFFSET_ODDS)
     shift, covariance = estimator.vector, estimator.covariances[f]
     for output in range(outputs):
         # An offset moves every lag of an output, and the bias that keeps it there.
-        size = t.offset_jump * y_scale[output] / (1 + t.b * estimator.motion)
+        size = _OFFSET_JUMP * y_scale[output] * shrink
         fill(shift, 0.0)
         shift[heads[-1] + output] = size
         for state in range(heads[output], heads[output + 1]):
@@ -172,10 +182,10 @@ def _propagate(estimator: Estimator, f: int) -> None:
 @shared_kernel
 def advance(estimator: Estimator, y_scale: Vector, u_span: Vector, moved: float) -> None:
     """Predict a step ahead. `moved` is this step's motion, from 0 to 1."""
-    heads, outputs, t = estimator.heads, len(y_scale), estimator.tuning
+    heads, outputs = estimator.heads, len(y_scale)
     estimator.motion = max(moved, 0.7 * estimator.motion)
     _suppose_jumps(estimator, y_scale, u_span)
-    keep = 1 - t.forget * moved  # the error here says less and less about the error there
+    keep = 1 - _FORGETTING * moved  # the error here says less and less about the error there
     for f in range(FILTERS):
         mean, covariance = estimator.means[f], estimator.covariances[f]
         for output in range(outputs):
@@ -184,16 +194,16 @@ def advance(estimator: Estimator, y_scale: Vector, u_span: Vector, moved: float)
             for j in range(len(estimator.sources)):
                 covariance[bias, j] *= keep
                 covariance[j, bias] *= keep
-            covariance[bias, bias] += t.biased * estimator.model_error[output]
-            covariance[bias, bias] += t.bias_walk * estimator.noise[output]
+            covariance[bias, bias] += _LASTING_ERROR * estimator.model_error[output]
+            covariance[bias, bias] += _BIAS_DRIFT * estimator.noise[output]
         for i in range(len(u_span)):
             head = heads[outputs + i]
             if covariance[head, head] < u_span[i] ** 2:  # a load with no effect cannot be seen
                 covariance[head, head] += (estimator.wander * u_span[i]) ** 2
         _propagate(estimator, f)
         for output in range(outputs):
-            unforeseen = t.white * estimator.model_error[output]
-            unforeseen += t.state_walk * estimator.noise[output]
+            unforeseen = _PASSING_ERROR * estimator.model_error[output]
+            unforeseen += _OUTPUT_DRIFT * estimator.noise[output]
             covariance[heads[output], heads[output]] += unforeseen
 
 
@@ -207,9 +217,9 @@ def expectation(estimator: Estimator, f: int, output: int) -> tuple[float, float
 
 @shared_kernel
 def correct(estimator: Estimator, output: int, reading: float, least_noise: float) -> None:
-    """Take in one reading, and learn from it how noisy the sensor and how wrong the model are."""
+    """Take in one reading."""
     head, states, gain = estimator.heads[output], len(estimator.sources), estimator.vector
-    beliefs, t = estimator.beliefs, estimator.tuning
+    beliefs = estimator.beliefs
     best, surprise, innovation = -np.inf, 0.0, 0.0
     for f in range(FILTERS):
         expected, variance = expectation(estimator, f, output)
@@ -232,15 +242,29 @@ def correct(estimator: Estimator, output: int, reading: float, least_noise: floa
         whole += beliefs[f]
     for f in range(FILTERS):
         beliefs[f] /= whole
-    noise, model_error = estimator.noise[output], estimator.model_error[output]
-    blame = model_error / (model_error + noise)
-    distrust = estimator.distrust[output] * (
-        1 + t.trust_rate * max(blame, estimator.motion) * (surprise - 1)
+    _adapt(estimator, output, innovation, surprise, least_noise)
+
+
+@kernel
+def _adapt(
+    estimator: Estimator, output: int, innovation: float, surprise: float, least_noise: float
+) -> None:
+    """Learn from an innovation, in deviations, and its square.
+
+    Large ones are blamed on the model in motion, and on the sensor at rest. A run of one sign means
+    that the loads drift faster than was thought.
+    """
+    noise, model_error, motion = (
+        estimator.noise[output],
+        estimator.model_error[output],
+        estimator.motion,
     )
+    blame = model_error / (model_error + noise)
+    distrust = estimator.distrust[output] * (1 + 0.04 * max(blame, motion) * (surprise - 1))
     estimator.distrust[output] = clip(distrust, 0.3, 1e4)
-    rest = (1 - blame) * max(1 - t.rest * estimator.motion, 0.0)
-    lagging = innovation * estimator.trend[output] - t.leak
-    estimator.trend[output] += (1 - t.smooth) * (innovation - estimator.trend[output])
-    wander = estimator.wander * math.exp(t.wander * lagging / (1 + t.calm * estimator.motion))
-    estimator.wander = clip(wander, t.load_walk, 0.02)
-    estimator.noise[output] = max(noise * (1 + max(t.noise_rate, t.young / (estimator.clock + 10 * t.young + 1)) * rest * (surprise - 1)), least_noise)
+    rate = max(0.025, 1.3 / (estimator.clock + 14)) * (1 - blame) * max(1 - 6 * motion, 0.0)
+    estimator.noise[output] = max(noise * (1 + rate * (surprise - 1)), least_noise)
+    lagging = innovation * estimator.trend[output] - 0.07
+    estimator.trend[output] += 0.4 * (innovation - estimator.trend[output])
+    wander = estimator.wander * math.exp(0.3 * lagging * _calm(estimator))
+    estimator.wander = clip(wander, _LEAST_WANDER, _MOST_WANDER)

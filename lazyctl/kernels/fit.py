@@ -15,6 +15,7 @@ from lazyctl.kernels.struct import Struct, Vector
 from lazyctl.kernels.tree import BLOCK, slot_at
 
 _FARTHEST = 1e6  # scaled offsets are cut here, so that their powers stay finite
+_FADING, _LEAST_TRUST = 0.18, 0.003  # a sample's weight per era of age, and its floor
 
 
 class Fitter(Struct):
@@ -29,9 +30,6 @@ class Fitter(Struct):
     losses: Vector  # per candidate
     shares: Vector  # per candidate
     blend: Vector  # per term
-    fade: float = 0.3
-    least: float = 0.02
-    lever: float = 0.0
 
 
 @shared_kernel
@@ -108,7 +106,7 @@ def _fade_old_eras(fitter: Fitter) -> None:
         trust[j + 1] = leaves[places[j] // BLOCK, -1, places[j] % BLOCK]
         newest = max(newest, trust[j + 1])
     for j in range(1, count + 1):
-        trust[j] = max(fitter.fade ** int(min(newest - trust[j], 30)), fitter.least)
+        trust[j] = max(_FADING ** int(min(newest - trust[j], 4)), _LEAST_TRUST)
 
 
 @shared_kernel
@@ -119,13 +117,12 @@ def blend_candidates(fitter: Fitter, most_terms: int, models: Models, slot: int)
 
 
 @kernel
-def _share_out(fitter: Fitter, most_terms: int, output: int) -> int:
+def share_out(fitter: Fitter, most_terms: int, output: int) -> int:
     """Give each candidate its share of the blend, and return the best."""
     problem, count, shares = fitter.problem, fitter.problem.candidates, fitter.shares
     losses = fitter.losses
     for c in range(count):
         shares[c], losses[c] = 0.0, problem.press[c, output] + 1e-300
-        losses[c] *= 1 + fitter.lever * max(problem.leverages[c], 0.0)
         if problem.candidate_sizes[c] > most_terms:
             losses[c] = np.inf
     winner = 0
@@ -150,7 +147,7 @@ def _share_out(fitter: Fitter, most_terms: int, output: int) -> int:
 def _blend(fitter: Fitter, most_terms: int, output: int, models: Models, slot: int) -> None:
     problem, blend, metric = fitter.problem, fitter.blend, fitter.memory.tree.metric
     n, terms = len(metric), problem.sizes[-1]
-    best = _share_out(fitter, most_terms, output)
+    best = share_out(fitter, most_terms, output)
     fill(blend, 0.0)
     press = variance = 0.0
     for c in range(problem.candidates):

@@ -1,4 +1,4 @@
-"""The last stage of a step: store what is new, and notice when the plant has changed."""
+"""The last stage of a step: store what is new, in a new era if the plant has changed."""
 
 import math
 
@@ -9,7 +9,7 @@ from lazyctl.kernels.cache import close_step, model_at, wear_out
 from lazyctl.kernels.estimator import BLEND
 from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.lags import gather
-from lazyctl.kernels.loop import Loop
+from lazyctl.kernels.loop import CHANGE_ALARM, Loop
 from lazyctl.kernels.memory import store_sample
 from lazyctl.kernels.models import evaluate
 from lazyctl.kernels.query import usable
@@ -18,6 +18,7 @@ from lazyctl.kernels.sensor import quantum
 from lazyctl.kernels.tree import read_sample, slot_at
 
 SKIPPED = -2
+SAME_PLACE = 0.1  # the scaled distance within which a sample tells nothing new
 
 
 @kernel
@@ -25,21 +26,20 @@ def learn(loop: Loop) -> int:
     """Return the slot that the sample was stored in, or a negative number."""
     rollout, stored = loop.rollout, SKIPPED
     memory, x = rollout.cache.fitter.memory, rollout.regressors.x
-    if loop.alarm > loop.tuning.change:
+    if loop.alarm > CHANGE_ALARM:
         loop.alarm = 0.0
         if loop.learn:
             memory.era += 1
             fill(rollout.cache.vacancy, np.inf)
     gather(rollout.regressors, loop.history, len(loop.history) - 1)
-    if loop.clean > rollout.now and usable(x) and not _stuck(loop):
+    if loop.learn and loop.clean > rollout.now and usable(x) and not _stuck(loop):
         for j in range(len(x)):
             column = rollout.regressors.columns[j]
             if column >= len(loop.y) and loop.states[j] >= 0:
                 x[j] += loop.estimator.means[BLEND, loop.estimator.heads[column]]
-        surprise = _surprise(loop) if loop.ready else 1.0
-        if loop.learn:
-            stored = _admit(loop, surprise)
+        stored = _admit(loop)
         if stored != SKIPPED:
+            surprise = _surprise(loop) if loop.ready else 1.0
             stored = store_sample(memory, x, loop.y, stored)
             wear_out(rollout.cache, x, min(max(surprise, 1.0), 25.0))
             if not loop.ready:
@@ -62,7 +62,7 @@ def _stuck(loop: Loop) -> bool:
 @kernel
 def _surprise(loop: Loop) -> float:
     """The model's squared error on the sample, over its expected value."""
-    cache, x, t = loop.rollout.cache, loop.rollout.regressors.x, loop.tuning
+    cache, x = loop.rollout.cache, loop.rollout.regressors.x
     slot, surprise = model_at(cache, x), 0.0
     for output in range(len(loop.y)):
         error = loop.y[output] - evaluate(cache.models, slot, x, output, loop.gradient)
@@ -72,9 +72,12 @@ def _surprise(loop: Loop) -> float:
 
 
 @kernel
-def _admit(loop: Loop, surprise: float) -> int:
-    """-1 to add the sample, a slot to replace, or SKIPPED: copies of a rest would flatten slopes."""
-    memory, regressors, t = loop.rollout.cache.fitter.memory, loop.rollout.regressors, loop.tuning
+def _admit(loop: Loop) -> int:
+    """-1 to add the sample, the slot of an outdated one to replace, or SKIPPED.
+
+    Copies of a rest would flatten the slopes. Keeping just those that disagree would keep noise.
+    """
+    memory, regressors = loop.rollout.cache.fitter.memory, loop.rollout.regressors
     if memory.count < 2:
         return -1
     search(memory.tree, regressors.x, 1, memory.nearest)
@@ -84,11 +87,11 @@ def _admit(loop: Loop, surprise: float) -> int:
     for j in range(len(regressors.x)):
         if regressors.columns[j] < len(loop.y) and loop.ready:
             blur += loop.estimator.noise[regressors.columns[j]] * memory.tree.metric[j] ** 2
-    if distance > max(t.thin, t.thin_noise * math.sqrt(blur)):
+    if distance > max(SAME_PLACE, 2 * math.sqrt(blur)):
         return -1
     slot = slot_at(memory.tree, memory.nearest.places[0])
     read_sample(memory.tree, slot, memory.row)
-    if memory.row[-1] != memory.era or surprise > t.disagree:
+    if memory.row[-1] != memory.era:
         return slot
     return -1 if not loop.ready and _departs(loop) else SKIPPED
 

@@ -9,7 +9,6 @@ from lazyctl.kernels.probe import Probe
 from lazyctl.kernels.rollout import Rollout
 from lazyctl.kernels.sensor import Sensors
 from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
-from lazyctl.kernels.tuning import Tuning
 
 # Status flags
 SATURATED, OUTSIDE_DATA, POORLY_EXCITED, SENSOR_FAULT, PLANT_CHANGED = 1, 2, 4, 8, 16
@@ -19,11 +18,11 @@ OUTPUT_LIMIT, WORK_CAPPED = 1024, 2048
 # Who chooses a step's input
 BY_LAW, BY_PROBE, BY_FALLBACK, BY_HAND = range(4)
 
+CHANGE_ALARM = 30.0  # the evidence at which a new era begins
 _STRIDE = 0.2  # of the span
 
 
 class Loop(Struct):
-    tuning: Tuning
     rollout: Rollout
     estimator: Estimator
     sensors: Sensors
@@ -67,10 +66,10 @@ class Loop(Struct):
     alarm: float = 0.0  # evidence that the plant has changed
     excused: int = 0  # steps for which errors are put down to a load that came at rest
     changed: int = 0  # steps for which to go on reporting it
+    misfit: float = 0.0  # the recent error in predicting moves, as a share of y_scale
     flags: int = 0
     # Scratch
-    wariness: float = 0.0
-    misfit: float = 0.0
+    wariness: float = 0.0  # the price of a squared move, on top of a law's own
     u_last: Vector  # the input that acted until now
     excess: Vector  # per output
     gradient: Vector

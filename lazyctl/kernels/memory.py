@@ -110,12 +110,16 @@ def store_samples(memory: Memory, x: Matrix, y: Matrix) -> None:
 
 
 @kernel
-def select_distinct(tree: Tree, rows: Matrix, radius: float, most: int, nearest: Neighbours, kept: Indices) -> int:
-    """List the rows that are not near an earlier one kept, by way of an empty tree."""
+def select_distinct(
+    tree: Tree, rows: Matrix, radius: float, most: int, nearest: Neighbours, kept: Indices
+) -> int:
+    """List the rows that have fewer than `most` kept ones nearby, by way of an empty tree."""
     count = 0
     for i in range(len(rows)):
         search(tree, rows[i, : len(tree.metric)], most, nearest)
-        if count < most or nearest.distances[most - 1] > (radius if tree.manhattan else radius * radius):
+        if count < most or nearest.distances[most - 1] > (
+            radius if tree.manhattan else radius * radius
+        ):
             insert(tree, count, rows[i])
             kept[count] = i
             count += 1

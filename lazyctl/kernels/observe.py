@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from lazyctl.kernels.algebra import clip, copy, fill
-from lazyctl.kernels.estimator import BLEND, advance, blend, correct, expectation, restart
+from lazyctl.kernels.algebra import clip, copy
+from lazyctl.kernels.estimate import estimate, lay_tape, start
 from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.loop import (
     BAD_SETPOINT,
@@ -17,7 +17,6 @@ from lazyctl.kernels.loop import (
     LAW_FAILED,
     MANUAL,
     OUTPUT_LIMIT,
-    OUTSIDE_DATA,
     PLANT_CHANGED,
     POORLY_EXCITED,
     PROBING,
@@ -27,8 +26,7 @@ from lazyctl.kernels.loop import (
 )
 from lazyctl.kernels.probe import explore
 from lazyctl.kernels.query import LARGEST, usable
-from lazyctl.kernels.rollout import predict
-from lazyctl.kernels.sensor import credible, note, plausible, quantum
+from lazyctl.kernels.sensor import note, plausible
 from lazyctl.kernels.struct import Matrix
 
 _SAFE_RAMP = 0.05  # of the span per step, where there is no rate limit
@@ -48,9 +46,9 @@ def observe(loop: Loop) -> int:
     _take_disturbances(loop)
     outputs = len(loop.y)
     if loop.ready and loop.age:
-        _estimate(loop)
+        estimate(loop)
     elif usable(loop.y):
-        _start(loop)
+        start(loop)
     if loop.changed:
         loop.flags |= PLANT_CHANGED
     copy(loop.y, loop.history[-1])
@@ -67,7 +65,7 @@ def observe(loop: Loop) -> int:
     _take_setpoints(loop)
     source = _choose_source(loop)
     if source == BY_LAW:
-        _lay_tape(loop, 0)
+        lay_tape(loop, 0)
         limit_plan(loop, loop.plan)
     return source
 
@@ -150,133 +148,6 @@ def _update_scale(loop: Loop) -> None:
         if loop.setpoint_changes < 3 * len(loop.y) or not scale > 0:
             scale = 3 * deviation
         loop.y_scale[output] = clip(scale, 0.3 * deviation, 6 * deviation) if deviation else 1.0
-
-
-@kernel
-def _start(loop: Loop) -> None:
-    """Start the estimator, as if the plant rested at this reading."""
-    if loop.ready and usable(loop.history[-1, len(loop.y) :]):
-        for row in range(len(loop.history) - 2, -1, -1):
-            for column in range(len(loop.y), loop.history.shape[1]):
-                if not abs(loop.history[row, column]) < LARGEST:
-                    loop.history[row, column] = loop.history[row + 1, column]
-        restart(loop.estimator, loop.y, loop.y_scale, loop.u_span)
-        fill(loop.last_x, np.nan)
-        loop.age = 1
-
-
-@kernel
-def _lay_tape(loop: Loop, back: int) -> None:
-    """Write the estimate onto the rollout's tape, whose present is `back` steps ago."""
-    rollout, heads, mean = loop.rollout, loop.estimator.heads, loop.estimator.means[BLEND]
-    tape, now, outputs, inputs = rollout.tape, rollout.now, len(loop.y), len(loop.u)
-    for row in range(now + 1):
-        copy(loop.history[len(loop.history) - 1 - back - now + row], tape[row])
-    for output in range(outputs):
-        rollout.bias[output] = mean[heads[-1] + output]
-        for lag in range(heads[output + 1] - heads[output]):
-            tape[now - lag, output] = mean[heads[output] + lag]
-        for row in range(now - 1, -1, -1):
-            if math.isnan(tape[row, output]):
-                tape[row, output] = tape[row + 1, output]
-    for i in range(inputs):
-        newest, oldest = heads[outputs + i], heads[outputs + i + 1] - 1
-        rollout.load[i] = mean[newest]
-        for row in range(now + 1):
-            state = newest + now + 1 - row - loop.first_lags[i]
-            tape[row, outputs + i] += mean[min(max(state, newest), oldest)]
-    for j in range(loop.disturbances.shape[1]):
-        for step in range(1, len(tape) - now):
-            ahead = min(step - back, len(loop.disturbances) - 1)
-            tape[now + step, outputs + inputs + j] = loop.disturbances[ahead, j]
-
-
-@kernel
-def _linearise(loop: Loop) -> float:
-    """Give the estimator the local model of the step just ended; return how far it moved."""
-    rollout, estimator, t = loop.rollout, loop.estimator, loop.tuning
-    _lay_tape(loop, 1)
-    predict(rollout, 1)
-    x, metric, moved = rollout.regressors.x, rollout.cache.fitter.memory.tree.metric, 0.0
-    for j in range(len(x)):
-        moved += ((x[j] - loop.last_x[j]) * metric[j] / t.motion_length) ** 2
-    moved = clip(moved / max(rollout.novelties[1], 1.0) ** 2, 0.0, t.motion_cap)
-    copy(x, loop.last_x)
-    for output in range(len(loop.y)):
-        slopes, noise = estimator.slopes[output], estimator.noise[output]
-        fill(slopes, 0.0)
-        slopes[estimator.heads[-1] + output] = 1.0
-        for j in range(len(x)):
-            slope, column = rollout.slopes[1, output, j], rollout.regressors.columns[j]
-            if loop.states[j] >= 0:
-                slopes[loop.states[j]] = slope
-            if column < len(loop.y):
-                noise += slope * slope * estimator.noise[column]
-        # PRESS holds the sensor's noise too, in the target and in the lagged outputs.
-        variance = rollout.variances[1, output]
-        error = max(variance - noise, t.floor * variance) * estimator.distrust[output]
-        estimator.model_error[output] = error * moved
-        estimator.predicted[output] = rollout.tape[rollout.now + 1, output]
-    return min(moved, 1.0)
-
-
-@kernel
-def _estimate(loop: Loop) -> None:
-    estimator, sensors, t = loop.estimator, loop.sensors, loop.tuning
-    moved, miss, surprise = _linearise(loop), 0.0, 0.0
-    estimator.shyness = 1 / (1 + t.shy * loop.misfit) ** 2
-    advance(estimator, loop.y_scale, loop.u_span, moved)
-    blend(estimator)
-    for output in range(len(loop.y)):
-        reading, scale = loop.y[output], loop.y_scale[output]
-        expected, variance = expectation(estimator, BLEND, output)
-        if loop.age <= loop.rollout.now:  # the past is assumed, not known
-            head = estimator.heads[output]
-            doubt = (reading - expected) ** 2 - 9 * variance
-            for f in range(len(estimator.covariances) if doubt > 0 else 0):
-                estimator.covariances[f, head, head] += doubt
-        if not math.isnan(reading):
-            if credible(sensors, output, reading - expected, variance, scale):
-                unexplained = abs(reading - expected) - 2 * math.sqrt(estimator.noise[output])
-                miss = max(miss, min(unexplained / scale, 0.3) * moved)
-                usual = max(loop.rollout.variances[1, output], 2 * estimator.noise[output]) + (t.c * scale) ** 2
-                surprise = max(surprise, (reading - expected) ** 2 / usual)
-                least = (1e-4 * scale) ** 2 + quantum(sensors, output, scale) ** 2 / 12
-                correct(estimator, output, reading, least)
-            else:
-                loop.y[output], surprise = np.nan, 10.0
-    blend(estimator)
-    loop.age += 1
-    jumped = estimator.beliefs[0] < 1 - t.steady
-    loop.excused = max(loop.excused - 1, 0)
-    if loop.age <= loop.rollout.now or (jumped or surprise > 9) and estimator.motion < t.d:
-        loop.excused = 2 * loop.rollout.now
-    if loop.excused and (jumped or t.skip) and loop.age > 3 * loop.rollout.now:
-        loop.clean = 0
-    if not loop.excused:
-        loop.alarm = max(loop.alarm + min(surprise, t.cap) + t.jumps * (1 - estimator.beliefs[0]) - t.slack, 0.0)
-    if loop.alarm > t.change:
-        loop.changed = 2 * loop.horizon
-    if not _sane(loop):
-        fill(estimator.means[BLEND], 0.0)
-        loop.age = 0
-        if usable(loop.y):
-            _start(loop)
-    loop.misfit += t.memory * (miss - loop.misfit)
-    loop.wariness = t.quad + t.wary * loop.misfit
-    novelty = loop.rollout.novelties[1]
-    if novelty > t.caution:
-        loop.flags |= OUTSIDE_DATA
-        loop.wariness += t.novel * min(novelty, 10.0)
-
-
-@kernel
-def _sane(loop: Loop) -> bool:
-    mean, heads = loop.estimator.means[BLEND], loop.estimator.heads
-    sane = usable(mean)
-    for i in range(len(loop.u)):
-        sane &= abs(mean[heads[len(loop.y) + i]]) < 2 * loop.u_span[i]
-    return sane
 
 
 @kernel

@@ -16,6 +16,7 @@ from lazyctl.kernels.rollout import roll
 from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
 
 _ROUNDS, _DOUBLINGS = 3, 6
+_WARINESS = 0.02  # converts it from a cost in absolute errors to one in squared errors
 _DISCOUNT = math.sqrt(0.995)  # keeps the cost finite when an error cannot be removed
 
 
@@ -54,7 +55,7 @@ def hold(loop: Loop) -> None:
 @kernel
 def _price(loop: Loop, law: OneMove) -> float:
     """Of a squared move."""
-    return law.move_weight**2 + loop.tuning.one * loop.wariness
+    return law.move_weight**2 + _WARINESS * loop.wariness
 
 
 @kernel

@@ -1,7 +1,8 @@
 """Receding-horizon control: Gauss-Newton rounds on a rollout, with a line search.
 
 The cost is nearly absolute, √(e² + s²), in errors (shares of y_scale) and in moves (shares of the
-input span). Each round minimises it on the linearised rollout by reweighted QPs.
+input span), plus the loop's wariness of large moves. Each round minimises it on the linearised
+rollout by reweighted QPs.
 """
 
 import math
@@ -23,6 +24,9 @@ from lazyctl.kernels.qp import QP, solve
 from lazyctl.kernels.rollout import roll
 from lazyctl.kernels.struct import Matrix, Struct, Vector
 
+_MOVE_PRICE = 0.115
+_SMALL_ERROR, _SMALL_MOVE = 0.025, 0.005  # s, below which the cost is quadratic
+_WORTHWHILE = 0.01  # the share of the cost that a round must save for another to follow
 _REWEIGHTINGS = 3
 _STIFFNESS = 3e3  # of the soft output limits, against a tracking cost of slope 1
 
@@ -69,7 +73,7 @@ def optimise(loop: Loop, law: Optimal) -> None:
                 break
         if not cost < before:
             roll(loop.rollout, plan, first, loop.horizon)
-        if not before - cost > loop.tuning.stop * (cost + loop.tuning.smooth_e):
+        if not before - cost > _WORTHWHILE * (cost + _SMALL_ERROR):
             break
         if done == law.rounds - 1 and law.rounds < 4:
             loop.flags |= WORK_CAPPED
@@ -100,17 +104,17 @@ def _move(loop: Loop, plan: Matrix, step: int, i: int) -> float:
 
 @kernel
 def _cost(loop: Loop, law: Optimal, plan: Matrix) -> float:
-    cost, t = 0.0, loop.tuning
+    cost = 0.0
     for step in range(loop.delay, loop.horizon + 1):
         for output in range(len(loop.y)):
-            error = math.sqrt(_error(loop, step, output) ** 2 + t.smooth_e**2) - t.smooth_e
+            error = math.sqrt(_error(loop, step, output) ** 2 + _SMALL_ERROR**2) - _SMALL_ERROR
             cost += law.y_weights[output] * error
             cost += 0.5 * _STIFFNESS * _overshoot(loop, step, output) ** 2
     for step in range(len(plan)):
         for i in range(plan.shape[1]):
             cost += 0.5 * loop.wariness * _move(loop, plan, step, i) ** 2
-            move = t.move * law.move_weights[i] * _move(loop, plan, step, i)
-            cost += math.sqrt(move**2 + t.smooth_u**2) - t.smooth_u
+            move = _MOVE_PRICE * law.move_weights[i] * _move(loop, plan, step, i)
+            cost += math.sqrt(move**2 + _SMALL_MOVE**2) - _SMALL_MOVE
     return cost
 
 
@@ -181,7 +185,7 @@ def _constrain(loop: Loop, law: Optimal, plan: Matrix) -> None:
 
 @kernel
 def _solve_reweighted(loop: Loop, law: Optimal, plan: Matrix) -> bool:
-    qp, inputs, outputs, t = law.qp, len(loop.u), len(loop.y), loop.tuning
+    qp, inputs, outputs = law.qp, len(loop.u), len(loop.y)
     size, errors, x = qp.size, len(plan) * outputs, qp.x
     fill(x, 0.0)
     store(law.weights, (errors,), spread(0.0))
@@ -192,13 +196,13 @@ def _solve_reweighted(loop: Loop, law: Optimal, plan: Matrix) -> bool:
             for unknown in range(0, size, WIDTH):
                 change += load(law.sensitivity, (row, unknown)) * load(x, (unknown,))
             error = law.rows[size, row] + total(change)
-            law.weights[row] = law.y_weights[row % outputs] / math.sqrt(error**2 + t.smooth_e**2)
+            law.weights[row] = law.y_weights[row % outputs] / math.sqrt(error**2 + _SMALL_ERROR**2)
         gram(law.rows, law.weights, size + 1, errors, qp.hessian)
         for unknown in range(size):
             step, i, previous = unknown // inputs, unknown % inputs, unknown - inputs
-            move, price = _move(loop, plan, step, i), t.move * law.move_weights[i]
+            move, price = _move(loop, plan, step, i), _MOVE_PRICE * law.move_weights[i]
             changed = move + x[unknown] - (x[previous] if step else 0.0)
-            weight = price**2 / math.sqrt((price * changed) ** 2 + t.smooth_u**2) + loop.wariness
+            weight = price**2 / math.sqrt((price * changed) ** 2 + _SMALL_MOVE**2) + loop.wariness
             qp.hessian[unknown, unknown] += weight + 1e-9
             qp.hessian[unknown, size] += weight * move
             if step:

@@ -1,6 +1,6 @@
 """Predictions without slopes or error bars, each of which may ignore one sample of the memory."""
 
-from lazyctl.kernels.fit import Fitter, _share_out, fit_candidates
+from lazyctl.kernels.fit import Fitter, share_out, fit_candidates
 from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.search import search
 from lazyctl.kernels.struct import Cube, Indices, Matrix
@@ -25,7 +25,7 @@ def predict_blended(fitter: Fitter, x: Matrix, left_out: Indices, values: Cube) 
     for i in range(len(x)):
         fit_candidates(fitter, x[i], left_out[i])
         for output in range(problem.outputs):
-            _share_out(fitter, output)
+            share_out(fitter, problem.sizes[-1], output)
             value = 0.0
             for c in range(problem.candidates):
                 value += fitter.shares[c] * problem.values[c, output]

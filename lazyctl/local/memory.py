@@ -22,29 +22,39 @@ def new_memory(rule: Rule, x: np.ndarray, y: np.ndarray) -> Memory:
     capacity = rule.capacity or max(_LEAST_CAPACITY, 2 * len(x))
     count = min(len(x), capacity)
     rows = np.column_stack([x[:count], y[:count], np.zeros(count)])
-    values = rows[:, :-1]
-    mean = values.sum(axis=0) / max(count, 1)
-    centred = values - mean
-    state = {
-        "rows": rows,
-        "inputs": x.shape[1],
-        "capacity": capacity,
-        "era": 0,
-        "seen": count,
-        "mean": mean,
-        "scatter": centred.T @ centred,
-        "low": values.min(axis=0, initial=np.inf),
-        "high": values.max(axis=0, initial=-np.inf),
-    }
-    memory = restore_memory(rule, state)
+    layout = {"inputs": x.shape[1], "capacity": capacity, "era": 0}
+    memory = restore_memory(rule, layout | _describe(rows))
     if len(x) > count:
         store_samples(memory, np.array(x[count:], order="C"), np.array(y[count:], order="C"))
     return memory
 
 
+def refilled_memory(rule: Rule, memory: Memory, rows: np.ndarray) -> Memory:
+    """A memory like another, which has seen only these stored rows."""
+    layout = {name: getattr(memory, name) for name in ("inputs", "capacity", "era")}
+    return restore_memory(rule, layout | _describe(rows))
+
+
+def _describe(rows: np.ndarray) -> State:
+    values = rows[:, :-1]
+    mean = values.sum(axis=0) / max(len(rows), 1)
+    centred = values - mean
+    return {
+        "rows": rows,
+        "seen": len(rows),
+        "mean": mean,
+        "scatter": centred.T @ centred,
+        "low": values.min(axis=0, initial=np.inf),
+        "high": values.max(axis=0, initial=-np.inf),
+    }
+
+
 def distinct_samples(memory: Memory, radius: float, most: int) -> np.ndarray:
-    """The stored rows, less those within a scaled `radius` of a later one."""
-    rows, kept = stored_rows(memory.tree, memory.count)[::-1].copy(), np.zeros(memory.count, np.int64)
+    """The stored rows, less those with `most` later ones within a scaled `radius`."""
+    rows, kept = (
+        stored_rows(memory.tree, memory.count)[::-1].copy(),
+        np.zeros(memory.count, np.int64),
+    )
     tree = build_tree(rows[:0], memory.tree.metric, memory.tree.manhattan, len(rows))
     return rows[kept[: select_distinct(tree, rows, radius, most, new_neighbours(most), kept)][::-1]]
 

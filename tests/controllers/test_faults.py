@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from bench import Tank, controller, drive, every_law, main_laws, settled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lazyctl
+from bench import Tank, controller, drive, every_law, main_laws, settled
 from lazyctl import NARX, Flag
 
 
@@ -62,7 +62,9 @@ def test_with_no_safe_value_it_holds(law):
 
 
 @main_laws
-@pytest.mark.parametrize(("answer", "expected"), [(0.3, 0.3), (7.0, 1.0), (np.nan, 0.2), ("x", 0.2)])
+@pytest.mark.parametrize(
+    ("answer", "expected"), [(0.3, 0.3), (7.0, 1.0), (np.nan, 0.2), ("x", 0.2)]
+)
 def test_the_fallback_acts_within_limits_or_else_the_safe_value(law, answer, expected):
     made, plant = settled(law, fallback=lambda y, setpoint: answer, u_safe=0.2)
     assert drive(made, plant, 0.75, 30, lambda y: np.nan).u[-1] == pytest.approx(expected)

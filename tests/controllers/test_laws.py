@@ -3,8 +3,19 @@
 import numpy as np
 import pandas as pd
 import pytest
-from bench import LAWS, Linear, Tank, controller, drive, logged, main_laws, settled, tank_model
 
+from bench import (
+    LAWS,
+    NOISE,
+    Linear,
+    Tank,
+    controller,
+    drive,
+    logged,
+    main_laws,
+    settled,
+    tank_model,
+)
 from lazyctl import NARX, Flag, OptimalController
 
 WRONG_WAY_FIRST = ([[1.3, -0.42], [1.0, 0.0]], [[1.0], [0.0]], [[-0.15, 0.27]])  # a zero at 1.8
@@ -69,7 +80,7 @@ def test_the_plan_comes_true_within_its_error_bars():
         outputs.append([plant.y])
     assert plan.y.shape == plan.std.shape == (10, 1)
     assert np.all(np.abs(outputs - plan.y) < 3 * plan.std) and plan.std.max() < 0.02
-    assert plan.std[1] > plan.std[0]
+    assert plan.std.min() > NOISE / 2
 
 
 def test_the_default_horizon_follows_the_step_response():

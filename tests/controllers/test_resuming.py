@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bench import LAWS, Tank, controller, drive, every_law, main_laws, tour
 
 import lazyctl
+from bench import LAWS, Tank, controller, drive, every_law, main_laws, tour
 from lazyctl import NARX
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -4,10 +4,21 @@ import time
 
 import numpy as np
 import pytest
-from bench import LAWS, Linear, Tank, controller, drive, every_law, logged, main_laws, settled
-from bench import tank_model, tour
 
 import lazyctl
+from bench import (
+    LAWS,
+    Linear,
+    Tank,
+    controller,
+    drive,
+    every_law,
+    logged,
+    main_laws,
+    settled,
+    tank_model,
+    tour,
+)
 from lazyctl import NARX, Flag
 
 
@@ -41,7 +52,9 @@ def test_units_do_not_matter(law):
     for setpoint in np.repeat([1.2, 0.4], 20):
         reading = plant.read()
         u = plain.step(reading, setpoint)
-        assert scaled.step(reading * 50 + 1e5, setpoint * 50 + 1e5) * 1e3 == pytest.approx(u, abs=1e-5)
+        assert scaled.step(reading * 50 + 1e5, setpoint * 50 + 1e5) * 1e3 == pytest.approx(
+            u, abs=1e-5
+        )
         plant.apply(u)
 
 
@@ -60,7 +73,9 @@ def test_a_coupled_plant(law, b):
 def test_plants_that_are_not_square(law):
     wide = ([[0.8]], [[0.2, 0.1]], [[1.0]])
     model = NARX(y_lags=1, u_lags=1).fit(*logged(Linear(*wide), low=[0, 0], high=[1, 1]))
-    assert drive(controller(law, model), Linear(*wide), 1.3, 60).y[-1] == pytest.approx(1.3, abs=0.01)
+    assert drive(controller(law, model), Linear(*wide), 1.3, 60).y[-1] == pytest.approx(
+        1.3, abs=0.01
+    )
     tall = (np.diag([0.8, 0.6]), [[0.2], [0.2]], np.eye(2))
     model = NARX(y_lags=1, u_lags=1).fit(*logged(Linear(*tall)))
     last = drive(controller(law, model), Linear(*tall), [0.8, 0.4], 60).y[-1]
