@@ -30,17 +30,14 @@ _CARRIED: dict[type[Struct], str] = {
 }
 
 
-def new_cache(learner: Learner, budget: int, structure: Structure | None = None) -> Cache:
-    """Given the structure of a forward model, the cache guards the signs of its gains."""
-    steering = np.full(learner.memory.inputs, -1)
-    if structure is not None:
-        inputs = structure.columns - len(structure.y)
-        steering = np.where((inputs >= 0) & (inputs < len(structure.u)), inputs, -1)
+def new_cache(learner: Learner, budget: int, causes: np.ndarray, count: int) -> Cache:
+    """`causes` numbers the regressors by signal; the gains of the first `count` are guarded."""
+    steering = np.where((causes >= 0) & (causes < count), causes, -1)
     slots = (_SLOTS + 2 * budget) // (2 * WIDTH) * 2 * WIDTH
     fitter, models = learner.workspace(slots)
     return Cache(
         steering=steering,
-        gains=np.zeros((2, (steering.max() + 1) * learner.memory.outputs)),
+        gains=np.zeros((2, count * learner.memory.outputs)),
         fitter=fitter,
         models=models,
         budget=budget,
@@ -92,7 +89,10 @@ def new_loop(cache: Cache, structure: Structure, horizon: int, seed: int) -> Loo
             longest_hold=horizon,
             seed=seed % 2**32,
             effects=np.zeros((outputs, inputs)),
-            **{name: np.zeros(inputs) for name in ("amplitude", "centre", "offset", "holds")},
+            amplitude=np.zeros(inputs),
+            centre=np.zeros(inputs),
+            offset=np.zeros(inputs),
+            holds=np.zeros(inputs),
         ),
         states=np.array(states, np.int64),
         newest=np.array([np.r_[np.flatnonzero(cache.steering == i), -1][0] for i in range(inputs)]),

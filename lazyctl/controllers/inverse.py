@@ -58,14 +58,15 @@ class InverseController(Controller):
         structure = self._model._structure
         require_invertible_shape(structure, "InverseController")
         learner, order = inverse_learner(self._model._learner, structure), inverse_order(structure)
+        n, outputs = learner.memory.inputs, len(structure.y)
         self._law = Inverse(
-            cache=new_cache(learner, 2),
+            cache=new_cache(learner, 2, np.arange(n) - (n - outputs), outputs),
             order=order,
             forward=new_one_move(structure, False, _MOVE_WEIGHT, self._pole),
             refines=self._refine,
             forward_sample=np.zeros(len(order)),
             sample=np.zeros(len(order)),
-            gradient=np.zeros(learner.memory.inputs),
+            gradient=np.zeros(n),
         )
 
     def _adopt_survey(self, survey: Survey) -> None:

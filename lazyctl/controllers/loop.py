@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.arguments import as_record, as_sample, per_channel
+from lazyctl.arguments import per_channel
 from lazyctl.controllers import assembly, readiness
 from lazyctl.controllers.fallback import check_fallback, consult, tracks_input
 from lazyctl.controllers.settings import Settings
+from lazyctl.controllers.signals import take_signals
 from lazyctl.controllers.status import Status, status_of
 from lazyctl.dynamics.narx import NARX
 from lazyctl.dynamics.response import Survey
@@ -283,45 +284,7 @@ class Controller(Saveable):
         if model._learner.memory is not loop.rollout.cache.fitter.memory:
             raise ValueError("controller.model was fitted anew: make a new controller from it")
         self._latest = None
-        loop.y[:] = y if _is_array(y, loop.y.shape) else model._sample(y, "y")
-        if _is_array(setpoint, loop.y.shape) and len(loop.setpoints) == 1:
-            loop.setpoints[0] = setpoint
-        else:
-            loop.setpoints = self._preview(setpoint, "setpoint", "y")
-        if (disturbance is None) != (loop.disturbances.size == 0):
-            raise ValueError(
-                f"the model has {loop.disturbances.shape[1]} measured disturbance(s): "
-                + ("pass them as disturbance=" if disturbance is None else "omit disturbance=")
-            )
-        if disturbance is not None:
-            loop.disturbances = self._preview(disturbance, "disturbance", "d")
-        loop.applied[:] = loop.u if applied is None else model._sample(applied, "applied", "u")
-        if loop.u[0] != loop.u[0]:
-            self._assume_input()
-
-    def _preview(self, values: Any, name: str, signal: str) -> np.ndarray:
-        channels, names = self._model._channels[signal], self._model._names[signal]
-        if values is None:
-            raise TypeError(f"{name} must hold numbers; got None")
-        if np.ndim(values) == 2 and len(values):
-            return as_record(values, name, channels=channels, names=names)
-        if np.size(values) == 1 and np.ndim(values) < 2:
-            return np.full((1, channels), as_sample(values, name)[0])
-        try:
-            return as_sample(values, name, channels=channels, names=names)[None]
-        except ValueError as error:
-            raise ValueError(f"{error}, or a preview of shape (steps, {channels})") from None
-
-    def _assume_input(self) -> None:
-        loop = self._loop
-        if not np.isfinite(loop.applied).all():
-            if np.isfinite(loop.du_max).any():
-                raise ValueError(
-                    "du_max needs the current input: call reset(u=...) or pass applied="
-                )
-            loop.applied[:] = (loop.u_min + loop.u_max) / 2
-            loop.clean = -1
-        loop.u[:] = loop.plan[:] = loop.applied
+        take_signals(loop, model, y, setpoint, applied, disturbance)
 
     def _act(self, fallback: Any) -> None:
         loop = self._loop
@@ -375,7 +338,12 @@ class Controller(Saveable):
         model = self._model
         model.reset()
         budget = self._settings.max_fits or self._default_fits
-        cache = assembly.new_cache(model._learner, budget, model._structure)
+        cache = assembly.new_cache(
+            model._learner,
+            budget,
+            model._structure.columns - model._channels["y"],
+            model._channels["u"],
+        )
         loop = assembly.new_loop(
             cache, model._structure, self._longest_horizon(), self._settings.seed
         )
@@ -481,7 +449,3 @@ class Controller(Saveable):
             if self._loop.ready and not self._model.n_samples:
                 raise ValueError("the memory is empty")
         return self
-
-
-def _is_array(values: Any, shape: tuple[int, ...]) -> bool:
-    return type(values) is np.ndarray and values.shape == shape

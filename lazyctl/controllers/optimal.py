@@ -1,6 +1,5 @@
 """Nonlinear predictive control on local models."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_numbers, per_channel, whole_number
 from lazyctl.controllers.loop import Controller, KernelCalls
-from lazyctl.controllers.status import Flag
+from lazyctl.controllers.plan import Plan, last_plan
 from lazyctl.dynamics.narx import NARX
 from lazyctl.dynamics.response import Survey
 from lazyctl.files.archive import State
@@ -18,15 +17,6 @@ from lazyctl.kernels.qp import new_qp
 
 _AUTOMATIC_MOVES = (8, 25)  # the fewest and most steps planned beyond the dead time
 _LONGEST_HORIZON = 500
-
-
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    """Row j holds the input u[t+j], and the output y[t+j+1] expected after it with its deviation."""
-
-    u: np.ndarray
-    y: np.ndarray
-    std: np.ndarray
 
 
 class OptimalController(Controller):
@@ -87,23 +77,7 @@ class OptimalController(Controller):
     @property
     def plan(self) -> Plan | None:
         """The last step's plan, or None if the input did not come from one."""
-        unplanned = Flag.MANUAL | Flag.FELL_BACK | Flag.POORLY_EXCITED
-        if self.status.flags & unplanned or not self._loop.age:
-            return None
-        rollout, horizon, outputs = self._loop.rollout, self._loop.horizon, len(self._loop.y)
-        y = rollout.tape[rollout.now + 1 :][:horizon, :outputs]
-        return Plan(self._loop.plan[:horizon].copy(), y.copy(), self._error_bars())
-
-    def _error_bars(self) -> np.ndarray:
-        """Independent one-step errors, carried along the plan by its local slopes."""
-        rollout, horizon, outputs = self._loop.rollout, self._loop.horizon, len(self._loop.y)
-        s = self._model._structure
-        effects = np.zeros((s.depth + horizon, s.width, horizon, outputs))
-        for step in range(horizon):
-            past = effects[s.depth + step - s.lags, s.columns]
-            effects[s.depth + step, :outputs] = np.tensordot(rollout.slopes[step + 1], past, 1)
-            effects[s.depth + step, :outputs, step] = np.diag(np.sqrt(rollout.variances[step + 1]))
-        return np.sqrt(np.sum(effects[s.depth :, :outputs] ** 2, axis=(2, 3)))
+        return last_plan(self._loop, self._model._structure) if self._built else None
 
     def _longest_horizon(self) -> int:
         delay = max(lags[0] for lags in self._model.lags["u"] if lags)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_numbers, whole_number
 from lazyctl.controllers.loop import Controller, Decision, KernelCalls
-from lazyctl.controllers.optimal import OptimalController
+from lazyctl.controllers.plan import Plan, last_plan
 from lazyctl.dynamics.narx import NARX
 from lazyctl.files.archive import State
 from lazyctl.kernels.loop import BAD_SETPOINT, LAW_FAILED, OUTPUT_LIMIT
@@ -53,9 +53,6 @@ class Planner(Controller):
     _callable_names = ("cost", "fallback")
     _default_fits = 40
 
-    plan: Any = OptimalController.plan
-    _error_bars: Any = OptimalController._error_bars
-
     def __init__(
         self,
         model: NARX,
@@ -84,6 +81,11 @@ class Planner(Controller):
     @property
     def horizon(self) -> int:
         return self._longest_horizon()
+
+    @property
+    def plan(self) -> Plan | None:
+        """The last step's plan, or None if the input did not come from one."""
+        return last_plan(self._loop, self._model._structure) if self._built else None
 
     @property
     def cost(self) -> Cost:

@@ -83,7 +83,7 @@ def _guard_gains(cache: Cache, slot: int) -> None:
     """
     fitter, coefficients, steering = cache.fitter, cache.models.coefficients[slot], cache.steering
     n, sizes = len(steering), fitter.problem.sizes
-    if len(sizes) < 2 or sizes[-2] != 1 + n or not cache.gains.size:
+    if len(sizes) < 2 or sizes[-2] != 1 + n:
         return
     for form in range(2):
         blend_candidates(fitter, sizes[form - 2], cache.models, slot)

@@ -1,6 +1,6 @@
 """Predictions without slopes or error bars, each of which may ignore one sample of the memory."""
 
-from lazyctl.kernels.fit import Fitter, share_out, fit_candidates
+from lazyctl.kernels.fit import Fitter, fit_candidates, share_out
 from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.search import search
 from lazyctl.kernels.struct import Cube, Indices, Matrix

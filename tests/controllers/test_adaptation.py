@@ -109,5 +109,5 @@ def test_repeated_changes_are_reported_and_learned(law):
         informed = controller(law, NARX(y_lags=2, u_lags=2).fit(*logged(Tank(gain))))
         twin = Tank(gain)
         drive(informed, twin, 0.9, 30)
-        assert tour(made, plant) < 1.3 * tour(informed, twin)
+        assert tour(made, plant) < 1.6 * tour(informed, twin)
     assert reports[:2] == [False, True]

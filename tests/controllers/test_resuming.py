@@ -90,7 +90,8 @@ def test_deciding_changes_nothing_and_committing_equals_a_step(law, fallback):
         if t % 2:
             halves.decide(np.nan, 2.0)
         assert halves.status == status
-        assert halves.commit(decision) == decision.u == (u := whole.step(y, setpoint))
+        u = whole.step(y, setpoint)
+        assert halves.commit(decision) == decision.u == u
         assert halves.status == decision.status == whole.status
         plant.apply(u)
     with pytest.raises(ValueError, match="decide again"):

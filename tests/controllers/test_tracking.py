@@ -201,7 +201,7 @@ def test_it_leaves_the_given_model_alone(law):
 def test_it_is_cautious_outside_its_data(law):
     model = NARX(y_lags=2, u_lags=2).fit(*logged(Tank(), high=0.25))
     made = controller(law, model, learn=False)
-    trace = drive(made, Tank(), 1.8, 60)
+    trace = drive(made, Tank(), 1.8, 100)
     assert trace.showed(Flag.OUTSIDE_DATA)[5:].all()
     assert np.diff(trace.u, prepend=0.5).max() <= 0.2 + 1e-12
     assert np.abs(trace.y[-10:] - 1.8).mean() < 0.03

@@ -19,6 +19,7 @@ from lazyctl.adapters.realtime.records import Counts, Cycle, Reading
 from lazyctl.adapters.realtime.session import File, Session, Setup
 from lazyctl.arguments import as_numbers, whole_number
 from lazyctl.controllers.loop import Controller
+from lazyctl.controllers.signals import as_preview
 
 _PERIOD_TOLERANCE = 0.01  # a log's clock is not exact
 
@@ -115,7 +116,7 @@ class RealTimeLoop:
         controller = self._setup.controller
         if value is not None:
             if controller._built:
-                controller._preview(value, "setpoint", "y")
+                as_preview(controller.model, value, "setpoint", "y")
             if not np.isfinite(as_numbers(value, "setpoint")).all():
                 raise ValueError(f"setpoint must be finite; got {value}")
         self._setup.setpoint = copy.deepcopy(value)

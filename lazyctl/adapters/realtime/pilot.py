@@ -11,6 +11,7 @@ from lazyctl.adapters.calling import needs_setpoint
 from lazyctl.adapters.realtime.records import Reading
 from lazyctl.arguments import per_channel
 from lazyctl.controllers.loop import Controller
+from lazyctl.controllers.signals import as_preview
 
 _TOLERANCE = 0.05  # of the input span
 
@@ -66,7 +67,7 @@ class Pilot:
         )
 
     def _ahead(self, values: Any, name: str, signal: str) -> np.ndarray:
-        return self.controller._preview(np.nan if values is None else values, name, signal)
+        return as_preview(self.controller.model, np.nan if values is None else values, name, signal)
 
     def applied(self, position: np.ndarray) -> np.ndarray:
         """The input since the last step: the command, unless the actuator is plainly elsewhere.
