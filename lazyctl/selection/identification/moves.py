@@ -36,7 +36,7 @@ class Space:
         strongest = next((c for c in self.ranked if c in inputs), inputs[0])
         self.drivers = sorted({*real, strongest})
         reach, latest = evidence.reach, max((effects[c].last for c in real), default=0)
-        self.depth = max(evidence.affordable(max(reach, latest + reach // 2)), latest)
+        self.depth = max(evidence.affordable(max(reach, latest + reach // 2)), latest + newest)
 
     def starts(self) -> list[Candidate]:
         """Short, long and sparse lags, each with linear and with quadratic models."""
@@ -131,9 +131,11 @@ class Space:
     def _bounded(self, column: int, channel: Channel) -> Channel:
         """The nearest allowed channel. Every output keeps a lag: feedback acts through it."""
         output = column in self.outputs
-        first = min(max(channel.first, 1 if output else self.newest), self.depth)
-        last = min(max(channel.last, first), self.depth)
-        size = min(max(channel.size, output), last - first + 1)
+        # A spare lag lets a controller's model follow a plant that changes after the log.
+        least = 1 + self.newest
+        first = min(max(channel.first, 1 if output else self.newest), self.depth - least + 1)
+        last = min(max(channel.last, first + least - 1), self.depth)
+        size = min(max(channel.size, least), last - first + 1) if channel.size or output else 0
         return Channel(first, last if size > 1 else first, size, channel.weight if size else 0)
 
 
