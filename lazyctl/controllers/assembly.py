@@ -9,9 +9,11 @@ from lazyctl.files.archive import State
 from lazyctl.files.saveable import restore_array
 from lazyctl.kernels.cache import Cache
 from lazyctl.kernels.estimator import FILTERS, Estimator
+from lazyctl.kernels.gains import Gains
 from lazyctl.kernels.lanes import WIDTH, aligned
 from lazyctl.kernels.loop import Loop
 from lazyctl.kernels.probe import Probe
+from lazyctl.kernels.revision import Revision
 from lazyctl.kernels.rollout import Rollout
 from lazyctl.kernels.sensor import Sensors
 from lazyctl.kernels.struct import Struct
@@ -21,10 +23,11 @@ _SLOTS = 512
 _MODEL_FIELDS = ("coefficients", "variances", "novelties", "radii")
 _CARRIED: dict[type[Struct], str] = {
     Loop: "y_scale ready unsuited horizon age blind clean history u plan last_setpoint "
-    "setpoint_range setpoint_changes last_x alarm excused misfit changed flags",
+    "setpoint_range setpoint_changes last_x alarm next_era excused misfit changed flags",
     Estimator: "clock means covariances beliefs noise distrust motion wander trend predicted",
     Sensors: "last resolution repeats changes missed frozen spikes",
-    Probe: "longest_hold draws steps boldness retreating centre offset holds effects",
+    Probe: "longest_hold draws steps boldness retreating centre offset holds",
+    Revision: "covariances origin",
     Rollout: "tape slopes variances",
     Cache: "cursor fits capped vacancy wear",
 }
@@ -34,12 +37,17 @@ def new_cache(learner: Learner, budget: int, causes: np.ndarray, count: int) -> 
     """`causes` numbers the regressors by signal; the gains of the first `count` are guarded."""
     steering = np.where((causes >= 0) & (causes < count), causes, -1)
     slots = (_SLOTS + 2 * budget) // (2 * WIDTH) * 2 * WIDTH
+    outputs = learner.memory.outputs
     fitter, models = learner.workspace(slots)
     return Cache(
-        steering=steering,
-        gains=np.zeros((2, count * learner.memory.outputs)),
         fitter=fitter,
         models=models,
+        gains=Gains(
+            steering=steering,
+            slopes=np.zeros((outputs, len(causes))),
+            overall=np.zeros((outputs, count)),
+            direction=np.zeros(fitter.problem.sizes[-1]),
+        ),
         budget=budget,
         vacancy=np.full(slots, np.inf),
         wear=np.zeros(slots),
@@ -88,14 +96,21 @@ def new_loop(cache: Cache, structure: Structure, horizon: int, seed: int) -> Loo
         probe=Probe(
             longest_hold=horizon,
             seed=seed % 2**32,
-            effects=np.zeros((outputs, inputs)),
             amplitude=np.zeros(inputs),
             centre=np.zeros(inputs),
             offset=np.zeros(inputs),
             holds=np.zeros(inputs),
         ),
+        revision=Revision(
+            covariances=np.zeros((outputs, n + 1, n + 1)),
+            origin=np.zeros(n),
+            terms=np.zeros(n + 1),
+            step=np.zeros(n + 1),
+        ),
         states=np.array(states, np.int64),
-        newest=np.array([np.r_[np.flatnonzero(cache.steering == i), -1][0] for i in range(inputs)]),
+        newest=np.array(
+            [np.r_[np.flatnonzero(cache.gains.steering == i), -1][0] for i in range(inputs)]
+        ),
         first_lags=np.array([span[0] for span in spans[outputs:]], np.int64),
         delay=delay,
         y_scale=np.ones(outputs),

@@ -156,7 +156,10 @@ class Controller(Saveable):
 
     def _parts(self) -> dict[str, Struct]:
         loop = self._loop
-        inner = {name: getattr(loop, name) for name in ("estimator", "sensors", "probe", "rollout")}
+        inner = {
+            name: getattr(loop, name)
+            for name in ("estimator", "sensors", "probe", "revision", "rollout")
+        }
         return {"loop": loop, "cache": loop.rollout.cache} | inner
 
     # The public loop

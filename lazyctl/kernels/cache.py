@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from lazyctl.kernels.algebra import fill
-from lazyctl.kernels.fit import Fitter, blend_candidates, fit_local
+from lazyctl.kernels.fit import Fitter, fit_local
+from lazyctl.kernels.gains import Gains, guard
 from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.lanes import WIDTH, at_most, load, lowest_bit, smaller, spread, store
 from lazyctl.kernels.models import Models
-from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
+from lazyctl.kernels.struct import Struct, Vector
 from lazyctl.kernels.tree import FAR
 
 _PATIENCE = 0.05  # the wear, per neighbour, at which a model is dropped
@@ -18,9 +18,9 @@ class Cache(Struct):
 
     fitter: Fitter
     models: Models
+    gains: Gains
     reach: float = 0.25  # a model serves queries within this share of its radius
     budget: int  # new fits allowed in a step
-    steering: Indices  # per regressor: the input that it is a lag of, or -1
     cursor: int = 0  # where this step's first fit goes
     fits: int = 0  # in this step
     capped: bool = False  # this step wanted more fits than its budget
@@ -28,7 +28,6 @@ class Cache(Struct):
     wear: Vector  # per slot: the weight of samples stored near it since it was fitted
     # Scratch
     distances: Vector  # squared, per slot
-    gains: Matrix  # (plane and curve, output and input)
 
 
 @kernel
@@ -69,37 +68,9 @@ def model_at(cache: Cache, x: Vector) -> int:
     slot = (cache.cursor + cache.fits) % len(cache.vacancy)
     cache.fits += 1
     fit_local(cache.fitter, x, cache.models, slot)
-    _guard_gains(cache, slot)
+    guard(cache.gains, cache.fitter, cache.models, slot)
     cache.vacancy[slot] = cache.wear[slot] = 0.0
     return slot
-
-
-@kernel
-def _guard_gains(cache: Cache, slot: int) -> None:
-    """Keep only the linear candidates if curvature reverses the effect of an input.
-
-    At the edge of the data a parabola bends back where the plant merely levels off. A controller
-    that believed it would push the wrong way, and stay there.
-    """
-    fitter, coefficients, steering = cache.fitter, cache.models.coefficients[slot], cache.steering
-    n, sizes = len(steering), fitter.problem.sizes
-    if len(sizes) < 2 or sizes[-2] != 1 + n:
-        return
-    for form in range(2):
-        blend_candidates(fitter, sizes[form - 2], cache.models, slot)
-        fill(cache.gains[form], 0.0)
-        for output in range(len(coefficients)):
-            deviation = fitter.memory.deviation[n + output] + 1e-100
-            for j in range(n):
-                if steering[j] >= 0:
-                    entry = steering[j] * len(coefficients) + output
-                    cache.gains[form, entry] += coefficients[output, 1 + j] / deviation
-    for first in range(0, cache.gains.shape[1], len(coefficients)):
-        agreement = 0.0
-        for entry in range(first, first + len(coefficients)):
-            agreement += cache.gains[0, entry] * cache.gains[1, entry]
-        if agreement < 0:
-            return blend_candidates(fitter, 1 + n, cache.models, slot)
 
 
 @kernel

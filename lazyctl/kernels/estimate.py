@@ -99,7 +99,13 @@ def estimate(loop: Loop) -> None:
     for output in range(len(loop.y)):
         noise, scale = estimator.noise[output], loop.y_scale[output]
         error = _take_reading(loop, output)
-        usual = max(loop.rollout.variances[1, output], 2 * noise) + (1e-3 * scale) ** 2
+        usual = (
+            max(
+                loop.rollout.variances[1, output] * min(2 * estimator.distrust[output], 1.0),
+                2 * noise,
+            )
+            + (1e-3 * scale) ** 2
+        )
         surprise = max(surprise, min(error * error / usual, _WILD))
         if not math.isnan(loop.y[output]):
             miss = max(miss, min((abs(error) - 2 * math.sqrt(noise)) / scale, 0.3) * moved)
@@ -126,7 +132,8 @@ def _take_reading(loop: Loop, output: int) -> float:
         for f in range(len(estimator.covariances)):
             estimator.covariances[f, head, head] += max(error * error - 9 * variance, 0.0)
     if credible(loop.sensors, output, error, variance, scale):
-        least_noise = (1e-4 * scale) ** 2 + quantum(loop.sensors, output, scale) ** 2 / 12
+        coarse = loop.sensors.repeats[output] > 0  # or its smallest change so far means little
+        least_noise = (1e-4 * scale) ** 2 + coarse * quantum(loop.sensors, output, scale) ** 2 / 12
         correct(estimator, output, reading, least_noise)
     else:
         loop.y[output] = np.nan

@@ -102,6 +102,17 @@ def restart(estimator: Estimator, y: Vector, u_span: Vector) -> None:
 
 
 @kernel
+def drop_loads(estimator: Estimator) -> None:
+    """Move the loads' effect into the biases, which fade: it was no load, but a changed plant."""
+    heads, outputs = estimator.heads, len(estimator.slopes)
+    for mean in estimator.means:
+        for state in range(heads[outputs], heads[-1]):
+            for output in range(outputs):
+                mean[heads[-1] + output] += estimator.slopes[output, state] * mean[state]
+            mean[state] = 0.0
+
+
+@kernel
 def _spawn(estimator: Estimator, f: int, odds: float) -> None:
     """Retire a filter into the first, and start it again from the bank's average."""
     beliefs = estimator.beliefs
@@ -261,7 +272,7 @@ def _adapt(
     )
     blame = model_error / (model_error + noise)
     distrust = estimator.distrust[output] * (1 + 0.04 * max(blame, motion) * (surprise - 1))
-    estimator.distrust[output] = clip(distrust, 0.3, 1e4)
+    estimator.distrust[output] = clip(distrust, 0.03, 1e4)
     rate = max(0.025, 1.3 / (estimator.clock + 14)) * (1 - blame) * max(1 - 6 * motion, 0.0)
     estimator.noise[output] = max(noise * (1 + rate * (surprise - 1)), least_noise)
     lagging = innovation * estimator.trend[output] - 0.07

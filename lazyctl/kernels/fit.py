@@ -15,7 +15,7 @@ from lazyctl.kernels.struct import Struct, Vector
 from lazyctl.kernels.tree import BLOCK, slot_at
 
 _FARTHEST = 1e6  # scaled offsets are cut here, so that their powers stay finite
-_FADING, _LEAST_TRUST = 0.18, 0.003  # a sample's weight per era of age, and its floor
+_FADING, _LEAST_TRUST = 0.4, 0.05  # a sample's weight per era of age, and its floor
 
 
 class Fitter(Struct):

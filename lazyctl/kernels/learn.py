@@ -4,15 +4,16 @@ import math
 
 import numpy as np
 
-from lazyctl.kernels.algebra import cholesky, fill, solve_factored
+from lazyctl.kernels.algebra import fill
 from lazyctl.kernels.cache import close_step, model_at, wear_out
-from lazyctl.kernels.estimator import BLEND
+from lazyctl.kernels.estimator import BLEND, drop_loads
 from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.lags import gather
 from lazyctl.kernels.loop import CHANGE_ALARM, Loop
 from lazyctl.kernels.memory import store_sample
 from lazyctl.kernels.models import evaluate
 from lazyctl.kernels.query import usable
+from lazyctl.kernels.revision import reopen, revise
 from lazyctl.kernels.search import search
 from lazyctl.kernels.sensor import quantum
 from lazyctl.kernels.tree import read_sample, slot_at
@@ -28,9 +29,8 @@ def learn(loop: Loop) -> int:
     memory, x = rollout.cache.fitter.memory, rollout.regressors.x
     if loop.alarm > CHANGE_ALARM:
         loop.alarm = 0.0
-        if loop.learn:
-            memory.era += 1
-            fill(rollout.cache.vacancy, np.inf)
+        if loop.learn and memory.seen >= loop.next_era:
+            _begin_era(loop)
     gather(rollout.regressors, loop.history, len(loop.history) - 1)
     if loop.learn and loop.clean > rollout.now and usable(x) and not _stuck(loop):
         for j in range(len(x)):
@@ -39,13 +39,23 @@ def learn(loop: Loop) -> int:
                 x[j] += loop.estimator.means[BLEND, loop.estimator.heads[column]]
         stored = _admit(loop)
         if stored != SKIPPED:
-            surprise = _surprise(loop) if loop.ready else 1.0
+            surprise = _compare(loop) if loop.ready else 1.0
             stored = store_sample(memory, x, loop.y, stored)
             wear_out(rollout.cache, x, min(max(surprise, 1.0), 25.0))
-            if not loop.ready:
-                _find_effects(loop)
     close_step(rollout.cache)
     return stored
+
+
+@kernel
+def _begin_era(loop: Loop) -> None:
+    rollout, x = loop.rollout, loop.last_x
+    memory, columns = rollout.cache.fitter.memory, rollout.regressors.columns
+    memory.era += 1
+    loop.next_era = memory.seen + 3 * len(x)
+    fill(rollout.cache.vacancy, np.inf)
+    drop_loads(loop.estimator)
+    for output in range(len(loop.y)):
+        reopen(loop.revision, memory, x, output, rollout.slopes[1, output], columns)
 
 
 @kernel
@@ -60,14 +70,16 @@ def _stuck(loop: Loop) -> bool:
 
 
 @kernel
-def _surprise(loop: Loop) -> float:
-    """The model's squared error on the sample, over its expected value."""
+def _compare(loop: Loop) -> float:
+    """The model's squared error on the sample, over its expected value. Revises older eras."""
     cache, x = loop.rollout.cache, loop.rollout.regressors.x
     slot, surprise = model_at(cache, x), 0.0
     for output in range(len(loop.y)):
         error = loop.y[output] - evaluate(cache.models, slot, x, output, loop.gradient)
         expected = max(cache.models.variances[slot, output], loop.estimator.noise[output])
         surprise = max(surprise, error * error / expected)
+        if revise(loop.revision, cache.fitter.memory, x, output, error, expected):
+            fill(cache.vacancy, np.inf)
     return surprise
 
 
@@ -104,21 +116,3 @@ def _departs(loop: Loop) -> bool:
     for j in range(len(x)):
         departs |= x[j] != memory.row[j] and not memory.deviation[j]
     return departs
-
-
-@kernel
-def _find_effects(loop: Loop) -> None:
-    """Each input's summed coefficients in a global linear model, for probing to back off by."""
-    memory, columns = loop.rollout.cache.fitter.memory, loop.rollout.regressors.columns
-    n, outputs, normal = memory.inputs, memory.outputs, memory.normal
-    for i in range(n):
-        for j in range(i, n + outputs):
-            normal[i, j] = memory.scatter[i, j]
-        normal[i, i] *= 1 + 1 / memory.seen**2
-    cholesky(normal, n, n + outputs)
-    for output in range(outputs):
-        solve_factored(normal, n, n + output, loop.gradient)
-        fill(loop.probe.effects[output], 0.0)
-        for j in range(n):
-            if 0 <= columns[j] - outputs < len(loop.u):
-                loop.probe.effects[output, columns[j] - outputs] += loop.gradient[j]

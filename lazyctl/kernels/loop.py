@@ -6,6 +6,7 @@ from lazyctl.kernels.algebra import clip
 from lazyctl.kernels.estimator import Estimator
 from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.probe import Probe
+from lazyctl.kernels.revision import Revision
 from lazyctl.kernels.rollout import Rollout
 from lazyctl.kernels.sensor import Sensors
 from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
@@ -27,6 +28,7 @@ class Loop(Struct):
     estimator: Estimator
     sensors: Sensors
     probe: Probe
+    revision: Revision
     states: Indices  # per regressor: the estimator's state that moves it, or -1
     newest: Indices  # per input: the regressor of its newest lag, or -1
     first_lags: Indices  # per input
@@ -65,6 +67,7 @@ class Loop(Struct):
     last_x: Vector  # the estimator's previous regressors
     alarm: float = 0.0  # evidence that the plant has changed
     excused: int = 0  # steps for which errors are put down to a load that came at rest
+    next_era: int = 0  # the samples to have seen before another era may begin
     changed: int = 0  # steps for which to go on reporting it
     misfit: float = 0.0  # the recent error in predicting moves, as a share of y_scale
     flags: int = 0

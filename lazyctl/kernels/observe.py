@@ -6,6 +6,7 @@ import numpy as np
 
 from lazyctl.kernels.algebra import clip, copy
 from lazyctl.kernels.estimate import estimate, lay_tape, start
+from lazyctl.kernels.gains import fit_globally
 from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.loop import (
     BAD_SETPOINT,
@@ -189,7 +190,9 @@ def _explore(loop: Loop) -> None:
         trend = (history[-1, output] - history[-3, output]) / 2
         heading = loop.y[output] + (0.0 if math.isnan(trend) else trend * (loop.delay + 2))
         loop.excess[output] = heading - clip(heading, loop.y_min[output], loop.y_max[output])
-    explore(probe, loop.u_min, loop.u_max, loop.excess)
+    cache = loop.rollout.cache
+    fit_globally(cache.gains, cache.fitter)
+    explore(probe, loop.u_min, loop.u_max, loop.excess, cache.gains.overall)
     for i in range(len(loop.u)):
         centre = clip(probe.centre[i], loop.u_min[i], loop.u_max[i])
         loop.plan[0, i] = centre + probe.offset[i]

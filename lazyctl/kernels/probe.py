@@ -21,7 +21,6 @@ class Probe(Struct):
     centre: Vector  # per input
     offset: Vector  # per input: the current departure
     holds: Vector  # per input: steps left at this level
-    effects: Matrix  # (output, input): its sign is that of the gain, as far as known
 
 
 @kernel
@@ -35,8 +34,12 @@ def _uniform(probe: Probe) -> float:
 
 
 @kernel
-def explore(probe: Probe, u_min: Vector, u_max: Vector, excess: Vector) -> None:
-    """Set `probe.offset`. `excess` says, per output, how far it is heading beyond its limits."""
+def explore(probe: Probe, u_min: Vector, u_max: Vector, excess: Vector, gains: Matrix) -> None:
+    """Set `probe.offset`.
+
+    `excess` says how far each output is heading beyond its limits, and the (output, input) `gains`
+    which way leads back.
+    """
     probe.steps += 1
     endangered = False
     for output in range(len(excess)):
@@ -52,7 +55,7 @@ def explore(probe: Probe, u_min: Vector, u_max: Vector, excess: Vector) -> None:
         probe.holds[i] -= 1
         push = 0.0
         for output in range(len(excess)):
-            push += excess[output] * probe.effects[output, i]
+            push += excess[output] * gains[output, i]
         if push:
             probe.offset[i], probe.holds[i] = low if push > 0 else high, 0.0
         elif probe.holds[i] < 1:

@@ -59,9 +59,10 @@ def test_a_block_equals_the_hand_written_loop_twice_and_learns_once_a_sample(law
     setpoints = np.tile(SETPOINTS, 4 if start == "empty" else 1)  # past the end of probing
     controller = law(known, du_max=1, fallback=fallback, **LIMITS)
     controller.reset(u=0)
+    stored = controller.model.n_samples
     block, loop = closed(controller)
     first, second = simulate(loop, setpoints).outputs, simulate(loop, setpoints).outputs
-    assert controller.model.n_samples == known.n_samples
+    assert controller.model.n_samples == stored
 
     expected = by_hand(controller, setpoints)
     assert np.array_equal(first, expected) and np.array_equal(second, expected)
@@ -110,9 +111,9 @@ def test_an_empty_model_takes_its_size_from_the_names():
 
 def test_a_copied_block_runs_on_its_own(model):
     block, loop = closed(lazyctl.OptimalController(model, **LIMITS))
-    twin = copy.deepcopy(block)
+    twin, stored = copy.deepcopy(block), block.controller.model.n_samples
     simulate(loop, SETPOINTS)
-    assert twin.controller.model.n_samples == model.n_samples < block.controller.model.n_samples
+    assert twin.controller.model.n_samples == stored < block.controller.model.n_samples
 
 
 @pytest.mark.parametrize(

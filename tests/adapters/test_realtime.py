@@ -285,7 +285,7 @@ async def coroutine(u):
         (lambda: {"period": "10s"}, "positive number of seconds"),
         (lambda: {"controller": undated()}, "does not know its sample time"),
         (lambda: {"controller": tank_controller(u_safe=None)}, "u_safe between"),
-        (lambda: {"controller": tank_controller(u_safe=150)}, "u_safe between"),
+        (lambda: {"controller": tank_controller(u_safe=150)}, "u_safe must lie between"),
         (lambda: {"controller": tank_model()}, "expected a lazyctl controller"),
         (lambda: {"timeout": 11}, "at most the period"),
         (lambda: {"write": coroutine}, "not async"),

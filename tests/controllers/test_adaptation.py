@@ -98,6 +98,16 @@ def test_learning_beats_frozen_under_a_slow_drift_in_gain(law, drift):
 
 
 @main_laws
+@pytest.mark.parametrize("gain", [0.65, 1.5])
+def test_learning_beats_frozen_after_a_jump_in_gain(law, gain):
+    setpoints = np.random.default_rng(0).uniform(0.3, 1.0, 24)
+    learning, frozen = (
+        tour(settled(law, learn=learn)[0], Tank(gain), setpoints) for learn in (True, False)
+    )
+    assert learning < frozen
+
+
+@main_laws
 def test_repeated_changes_are_reported_and_learned(law):
     made, plant = settled(law)
     reports = []
