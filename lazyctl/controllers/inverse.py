@@ -76,7 +76,10 @@ class InverseController(Controller):
         invert(self._loop, self._law)
 
     def _end_step(self, slot: int) -> None:
-        mirror(self._loop, self._law, slot)
+        if self._loop.revised:  # the old outputs have moved, and they are this memory's inputs
+            self._build_law()
+        else:
+            mirror(self._loop, self._law, slot)
 
     def _law_kernels(self) -> KernelCalls:
         return [(invert, (self._loop, self._law)), (mirror, (self._loop, self._law, 0))]

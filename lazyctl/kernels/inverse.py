@@ -1,6 +1,6 @@
 """The inverse law: ask a model of the inputs for the outputs wanted."""
 
-from lazyctl.kernels.algebra import copy
+from lazyctl.kernels.algebra import clip, copy
 from lazyctl.kernels.cache import Cache, close_step, model_at, wear_out
 from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.lags import gather
@@ -33,6 +33,15 @@ def _ask(loop: Loop, law: Inverse) -> int:
 
 
 @kernel
+def _authority(loop: Loop, output: int) -> float:
+    """How far the inputs' whole spans move an output in one step."""
+    total = 0.0
+    for i in range(len(loop.u)):
+        total += abs(loop.rollout.slopes[loop.delay, output, loop.newest[i]]) * loop.u_span[i]
+    return total
+
+
+@kernel
 def _propose(loop: Loop, law: Inverse) -> None:
     """The inverse model's input for the target, less its error on the predicted result of holding.
 
@@ -45,7 +54,8 @@ def _propose(loop: Loop, law: Inverse) -> None:
     for sign in (-1.0, 1.0):
         for output in range(len(loop.y)):
             held = rollout.tape[rollout.now + loop.delay, output]
-            wanted = target(loop, output, law.forward.pole)
+            reach = _authority(loop, output)  # beyond it, the inverse model has seen nothing
+            wanted = clip(target(loop, output, law.forward.pole), held - reach, held + reach)
             law.forward_sample[n + output] = wanted if sign > 0 else held
         slot = _ask(loop, law)
         for i in range(len(loop.u)):

@@ -27,6 +27,7 @@ def learn(loop: Loop) -> int:
     """Return the slot that the sample was stored in, or a negative number."""
     rollout, stored = loop.rollout, SKIPPED
     memory, x = rollout.cache.fitter.memory, rollout.regressors.x
+    loop.revised = False
     if loop.alarm > CHANGE_ALARM:
         loop.alarm = 0.0
         if loop.learn and memory.seen >= loop.next_era:
@@ -80,6 +81,7 @@ def _compare(loop: Loop) -> float:
         surprise = max(surprise, error * error / expected)
         if revise(loop.revision, cache.fitter.memory, x, output, error, expected):
             fill(cache.vacancy, np.inf)
+            loop.revised = True
     return surprise
 
 

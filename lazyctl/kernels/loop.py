@@ -73,6 +73,7 @@ class Loop(Struct):
     flags: int = 0
     # Scratch
     wariness: float = 0.0  # the price of a squared move, on top of a law's own
+    revised: bool = False  # this step changed the older samples
     u_last: Vector  # the input that acted until now
     excess: Vector  # per output
     gradient: Vector

@@ -68,7 +68,7 @@ def test_a_block_equals_the_hand_written_loop_twice_and_learns_once_a_sample(law
     assert np.array_equal(first, expected) and np.array_equal(second, expected)
     assert expected[0, -1] == pytest.approx(0.1, abs=0.05)
     learned = block.controller
-    assert learned.model.n_samples == controller.model.n_samples > known.n_samples
+    assert learned.model.n_samples == controller.model.n_samples > stored
     assert np.array_equal(by_hand(learned, SETPOINTS), by_hand(controller, SETPOINTS))
 
 

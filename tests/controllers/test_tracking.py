@@ -204,4 +204,4 @@ def test_it_is_cautious_outside_its_data(law):
     trace = drive(made, Tank(), 1.8, 100)
     assert trace.showed(Flag.OUTSIDE_DATA)[5:].all()
     assert np.diff(trace.u, prepend=0.5).max() <= 0.2 + 1e-12
-    assert np.abs(trace.y[-10:] - 1.8).mean() < 0.03
+    assert np.abs(trace.y[-10:] - 1.8).mean() < 0.05

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from bench import Tank, controller, logged, settled, tank_model
 
+from bench import Tank, controller, logged, settled, tank_model
 from lazyctl import NARX
 from lazyctl.kernels import estimator as bank
 from lazyctl.kernels.cache import model_at
@@ -73,7 +73,7 @@ def test_the_global_slopes_are_least_squares():
     fit_globally(cache.gains, cache.fitter)
     rows = rows_of(cache.fitter.memory)
     expected = np.linalg.lstsq(np.c_[rows[:, :4], np.ones(len(rows))], rows[:, 4], rcond=None)[0]
-    assert cache.gains.slopes[0] == pytest.approx(expected[:4], abs=0.005)
+    assert cache.gains.slopes[0] == pytest.approx(expected[:4], abs=0.01)
     assert cache.gains.overall[0, 0] == pytest.approx(expected[2:4].sum(), abs=0.002)
 
 

@@ -10,7 +10,9 @@ def problem(seed):
     random = np.random.default_rng(seed)
     size = random.integers(1, 20)
     root = random.normal(size=(size, size))
-    normals = np.vstack([np.eye(size), np.diff(np.eye(size), axis=0), random.normal(size=(3, size))])
+    normals = np.vstack(
+        [np.eye(size), np.diff(np.eye(size), axis=0), random.normal(size=(3, size))]
+    )
     lower, upper = random.uniform(0, 1, (2, len(normals))) * [[-1], [1]]
     return root @ root.T + 0.1 * np.eye(size), random.normal(0, 10, size), normals, lower, upper
 
