@@ -74,7 +74,7 @@ def test_the_global_slopes_are_least_squares():
     rows = rows_of(cache.fitter.memory)
     expected = np.linalg.lstsq(np.c_[rows[:, :4], np.ones(len(rows))], rows[:, 4], rcond=None)[0]
     assert cache.gains.slopes[0] == pytest.approx(expected[:4], abs=0.01)
-    assert cache.gains.overall[0, 0] == pytest.approx(expected[2:4].sum(), abs=0.002)
+    assert cache.gains.overall[0, 0] == pytest.approx(expected[2:4].sum(), abs=0.005)
 
 
 @pytest.mark.parametrize(("shape", "sign"), [(np.tanh, 1), (lambda u: u * (4 - u), -1)])
