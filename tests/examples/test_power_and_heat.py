@@ -40,7 +40,7 @@ def test_two_heaters_track_about_as_well_as_a_tuned_pi_from_a_short_log(figures_
 @pytest.mark.extras
 def test_the_grid_returns_to_its_nominal_frequency(figures_of):
     pytest.importorskip("andes")
-    printed = figures_of("grid_frequency", rows=120, effort=0.1, steps=25)
+    printed = figures_of("grid_frequency", rows=200, effort=0.3, steps=25)
     (integrated, final), (uncontrolled, droop) = printed["lazyctl"], printed["governors alone"]
     assert droop == pytest.approx(1000 * 60 * 0.1 / (5 / 0.05), rel=0.05)
     assert final < 0.1 * droop
