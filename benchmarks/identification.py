@@ -88,7 +88,7 @@ def fit_frols(u: np.ndarray, y: np.ndarray, order: int, degree: int, terms: int)
 
 
 def lazy(split: Split) -> tuple[Simulator, str]:
-    model = lazyctl.identify(split.u, split.y, feedthrough=True, n_jobs=1)
+    model = lazyctl.identify(split.u, split.y, feedthrough=True, jobs=1)
     facts = model.diagnosis.to_dict()
     rule = {key: facts["local_models"][key] for key in ("degree", "k", "ridge")}
     return model.simulate, f"{facts['lags']} {rule} linear_suffices={facts['linear_suffices']}"

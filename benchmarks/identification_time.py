@@ -10,6 +10,6 @@ if __name__ == "__main__":
         for seed in range(3):
             u, y = scenario.step_test(seed)
             began = time.process_time()
-            model = lazyctl.identify(u, y, n_jobs=1)
+            model = lazyctl.identify(u, y, jobs=1)
             seconds, true = time.process_time() - began, scenario.env().metadata["delay"]
             print(f"{scenario.name:14}seed {seed} {seconds:5.1f} s  delay {model.delay} of {true}")

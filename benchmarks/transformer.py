@@ -40,7 +40,7 @@ def models(parameters: np.ndarray, log: Log) -> dict[str, Any]:
     return {
         "Physical, 20% errors": physical(parameters),
         "Lazy alone, `NARX()`": lazyctl.NARX().fit(*log),
-        "Lazy alone, `identify`": lazyctl.identify(*log, n_jobs=1, progress=False),
+        "Lazy alone, `identify`": lazyctl.identify(*log, jobs=1, progress=False),
         "Semi-physical": physical(parameters).fit(*log),
         "Physical, refitted": physical(refitted.x),
     }

@@ -21,7 +21,7 @@ def main(rows: int = 1500, effort: float = 1.0, steps: int = 400) -> None:
     power, temperature = log["power"], log["temperature"]
     model = lazyctl.identify(power, temperature, groups=log.groups, dt=log.dt, effort=effort)
     print(model.diagnosis)
-    model.diagnosis.to_html("identify_log.html")
+    lazyctl.write_report(model.diagnosis, "identify_log.html")
 
     limits = plant.action_space
     controller = lazyctl.OptimalController(model, u_min=limits.low, u_max=limits.high)

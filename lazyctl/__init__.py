@@ -22,6 +22,7 @@ from lazyctl.experiments.tuning import tune_pid
 from lazyctl.files.logs import read_log
 from lazyctl.files.saveable import load
 from lazyctl.local.regressor import LazyRegressor
+from lazyctl.reports.writing import write_report
 from lazyctl.selection.identification.diagnose import diagnose
 from lazyctl.selection.identification.identify import identify
 from lazyctl.selection.inputs import select_inputs
@@ -57,4 +58,5 @@ __all__ = [
     "select_lags",
     "to_iosystem",
     "tune_pid",
+    "write_report",
 ]

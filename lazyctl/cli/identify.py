@@ -55,13 +55,13 @@ def identify(
             dt=log.dt,
             feedthrough=feedthrough,
             effort=effort,
-            n_jobs=jobs or -1,
+            jobs=jobs or -1,
         )
     found.save(model)
     note(f"Saved the model as {model}")
     if report:
         title = f"Model of {', '.join(y)} from {', '.join(path.name for path in logs)}"
-        found.diagnosis.to_html(report, title=title, notes=log.notes)
+        lazyctl.write_report(found.diagnosis, report, title=title, notes=log.notes)
         note(f"Saved the report as {report}")
     files = {"notes": log.notes, "model": str(model), "report": report and str(report)}
     summary = found.diagnosis.to_dict() | files

@@ -270,7 +270,7 @@ class NARX(Saveable):
         return self._inverse.answers(query[None])[0, :, VALUE].copy()
 
     def equilibrium(
-        self, u: ArrayLike | None = None, y: ArrayLike | None = None, d: ArrayLike | None = None
+        self, *, u: ArrayLike | None = None, y: ArrayLike | None = None, d: ArrayLike | None = None
     ) -> Equilibrium:
         """The rest point that the inputs `u` lead to, or that holds the outputs `y`.
 
@@ -280,9 +280,9 @@ class NARX(Saveable):
         return find_equilibrium(self, u, y, d)
 
     def linearize(
-        self, u: ArrayLike | None = None, y: ArrayLike | None = None, d: ArrayLike | None = None
+        self, *, u: ArrayLike | None = None, y: ArrayLike | None = None, d: ArrayLike | None = None
     ) -> "StateSpace":
-        """The python-control `StateSpace` for deviations from `equilibrium(u, y, d)`.
+        """The python-control `StateSpace` for deviations from `equilibrium(u=, y=, d=)`.
 
         Given both `u` and `y`, it takes that point as it is. Its inputs are u, then d.
         """

@@ -1,6 +1,5 @@
 """The HTML report of a diagnosis."""
 
-import os
 import textwrap
 import warnings
 from collections.abc import Sequence
@@ -24,9 +23,7 @@ _STYLE: Any = {
 }
 
 
-def write_report(
-    diagnosis: Diagnosis, path: str | os.PathLike[str], title: str, notes: Sequence[str]
-) -> None:
+def report_page(diagnosis: Diagnosis, title: str, notes: Sequence[str]) -> Page:
     report = _Report(diagnosis, title)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
@@ -36,7 +33,7 @@ def write_report(
         report.responses()
         report.coverage()
         report.omissions(notes)
-    report.page.save(path)
+    return report.page
 
 
 class _Report:

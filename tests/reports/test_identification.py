@@ -32,7 +32,7 @@ def test_the_report_is_one_file_in_which_names_stay_text(tmp_path):
     u = np.c_[steps(200), steps(200, 1)]
     model = lazyctl.NARX(y_lags=1, u_lags=[1, 0], y_names=[output], u_names=[valve, idle])
     found = lazyctl.diagnose(model, u, first_order(u[:, 0], bend=0.5, noise=0.02))
-    found.to_html(tmp_path / "report.html", title="</title><u>", notes=["<s>a note"])
+    lazyctl.write_report(found, tmp_path / "report.html", title="</title><u>", notes=["<s>a note"])
     page = Parsed(tmp_path / "report.html")
     assert page.tags.isdisjoint({"b", "i", "u", "s", "script", "link"})
     for text in (output, valve, f"{idle} is not used", "</title><u>", "<s>a note"):
@@ -45,5 +45,10 @@ def test_the_report_is_one_file_in_which_names_stay_text(tmp_path):
 
 def test_a_log_at_rest_still_gets_a_report_that_says_so(tmp_path):
     found = lazyctl.diagnose(lazyctl.NARX(), np.ones(60), np.full(60, 5.0))
-    found.to_html(tmp_path / "report.html")
+    lazyctl.write_report(found, tmp_path / "report.html")
     assert "u never moves" in Parsed(tmp_path / "report.html").text
+
+
+def test_a_model_with_no_diagnosis_is_told_where_to_get_one(tmp_path):
+    with pytest.raises(TypeError, match=r"lazyctl\.diagnose"):
+        lazyctl.write_report(lazyctl.NARX().diagnosis, tmp_path / "report.html")

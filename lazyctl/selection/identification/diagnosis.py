@@ -1,8 +1,6 @@
 """How far a model can be trusted, in numbers and in words."""
 
 import dataclasses
-import os
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,7 +44,7 @@ class Trial:
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Diagnosis:
-    """What `diagnose` found. Print it, or call `to_dict` or `to_html`.
+    """What `diagnose` found. Print it, call `to_dict`, or pass it to `write_report`.
 
     Attributes
     ----------
@@ -138,18 +136,6 @@ class Diagnosis:
             "excitation": [dataclasses.asdict(entry) for entry in self._excitation],
             "warnings": self.warnings,
         }
-
-    def to_html(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        title: str = "Identification report",
-        notes: Sequence[str] = (),
-    ) -> None:
-        """Write a report with plots: one file, which needs no network. `notes` are listed in it."""
-        from lazyctl.reports.identification import write_report
-
-        write_report(self, path, title, notes)
 
     def __repr__(self) -> str:
         facts, lines = self.to_dict(), ["Lags"]

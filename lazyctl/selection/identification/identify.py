@@ -32,7 +32,7 @@ def identify(
     dt: float | None = None,
     feedthrough: bool = False,
     effort: float = 1.0,
-    n_jobs: int = -1,
+    jobs: int = -1,
     progress: bool | None = None,
 ) -> NARX:
     """Fit a `NARX` to a log, choosing its lags, delays, inputs and local models.
@@ -52,7 +52,7 @@ def identify(
         a delay of 0.
     effort : float
         Multiplies the budget. It counts operations, not seconds, so results repeat.
-    n_jobs : int
+    jobs : int
         Workers, as joblib counts them: -1 is every core. The result does not depend on it.
     progress : bool, optional
         Show a progress bar. By default a terminal gets one.
@@ -61,7 +61,7 @@ def identify(
         raise ValueError(f"effort must be a positive number, 1 by default; got {effort!r}")
     NARX(dt=dt)  # refuses a wrong dt before the search, not after
     evidence = Evidence(read_record(u, y, d, groups))
-    best = _choose(evidence, feedthrough, effort, n_jobs, progress)
+    best = _choose(evidence, feedthrough, effort, jobs, progress)
     structure = evidence.structure(best.lags)
     lags: dict[str, Any] = {f"{s}_lags": getattr(structure, s) or None for s in "yud"}
     options = best.options(evidence.rows) | {"dt": dt, "saturation": evidence.saturation}

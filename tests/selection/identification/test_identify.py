@@ -9,7 +9,7 @@ from lazyctl.dynamics.record import read_record
 from lazyctl.selection.identification.evidence import Evidence
 from small_plants import first_order, steps
 
-identify = partial(lazyctl.identify, effort=0.02, n_jobs=1)
+identify = partial(lazyctl.identify, effort=0.02, jobs=1)
 
 
 def test_finds_each_delay_and_drops_what_does_not_matter():
@@ -77,7 +77,7 @@ def test_the_choice_depends_on_neither_workers_nor_units():
     u = steps(200)
     y = first_order(u, 2, bend=0.5, noise=0.05)
     alone = identify(u, y).diagnosis.to_dict()
-    assert identify(u, y, n_jobs=2).diagnosis.to_dict() == alone
+    assert identify(u, y, jobs=2).diagnosis.to_dict() == alone
     rescaled = identify(1e-3 * u, y + 1e5).diagnosis.to_dict()
     assert (rescaled["lags"], rescaled["local_models"]) == (alone["lags"], alone["local_models"])
 
@@ -130,7 +130,7 @@ def test_a_new_fit_forgets_the_diagnosis():
         (steps(100), np.full(100, np.nan), {}, "too little data"),
         (steps(100), steps(100), {"effort": 0}, "effort"),
         (steps(100), steps(100), {"dt": -1}, "dt"),
-        (steps(100), steps(100), {"n_jobs": 0}, "jobs"),
+        (steps(100), steps(100), {"jobs": 0}, "jobs"),
     ],
 )
 def test_mistakes_name_their_cause(u, y, options, message):

@@ -1,0 +1,27 @@
+"""`write_report`, apart from the drawing, so that importing it loads no matplotlib."""
+
+import os
+from collections.abc import Sequence
+
+from lazyctl.selection.identification.diagnosis import Diagnosis
+
+
+def write_report(
+    diagnosis: Diagnosis,
+    path: str | os.PathLike[str],
+    *,
+    title: str = "Identification report",
+    notes: Sequence[str] = (),
+) -> None:
+    """Write a diagnosis with its plots as one HTML file, which needs no network.
+
+    `notes`, such as those of `read_log`, are listed in it.
+    """
+    from lazyctl.reports.identification import report_page
+
+    if not isinstance(diagnosis, Diagnosis):
+        raise TypeError(
+            "expected the result of lazyctl.diagnose, or the `diagnosis` of a model that identify "
+            f"has just returned; got {type(diagnosis).__name__}"
+        )
+    report_page(diagnosis, title, notes).save(path)
