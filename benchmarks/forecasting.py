@@ -6,13 +6,13 @@ All but the reactor's coverage need the series in the folder named by LAZYCTL_DA
 """
 
 import argparse
-import os
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
 
+from data_folder import FOLDER, series
 from lazyctl import NARX, Forecaster
 from scenarios import SETS
 
@@ -20,10 +20,6 @@ LASER_STARTS = [1000, 2180, 3870, 4000, 5180]
 LASER_PUBLISHED = [0.029, 0.131, 0.055, 0.003, 0.051]
 D_PUBLISHED = [0.049, 0.036, 0.169, 0.041, 0.064]
 STRATEGIES = ("auto", "iterated", "direct", "mimo", "combined")
-
-
-def series(name):
-    return np.loadtxt(Path(os.environ["LAZYCTL_DATA"], "series", f"{name}.csv"), skiprows=1)
 
 
 def show(label, values, note=""):
@@ -118,7 +114,7 @@ def coverage():
             np.r_[u, u_new], np.r_[y, y_new], horizon=10, stride=1, learn=False, groups=groups
         )
         show(f"reactor, seed {seed}", result.coverage(0.9)[[0, 9]].ravel())
-    if "LAZYCTL_DATA" in os.environ:
+    if FOLDER:
         result = Forecaster().backtest(series("darwin_slp"), 10, start=1000, stride=1, learn=False)
         show("Darwin", result.coverage(0.9)[[0, 9]])
 
@@ -132,7 +128,7 @@ def main():
         parser.error(f"no part is called {', '.join(unknown)}")
     Forecaster(lags=2).fit(np.sin(np.arange(50))).forecast(2)  # compiles, outside the timings
     for name in chosen:
-        if name == "coverage" or "LAZYCTL_DATA" in os.environ:
+        if name == "coverage" or FOLDER:
             parts[name]()
         else:
             print(f"Skipping {name}: LAZYCTL_DATA is unset")

@@ -5,7 +5,6 @@ orders by a free run over the last 30% of that record, and are then fitted to al
 """
 
 import argparse
-import os
 import time
 import warnings
 from collections.abc import Callable
@@ -138,9 +137,6 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS)[:-1])
     parser.add_argument("--develop", action="store_true", help="score on the training records")
     args = parser.parse_args()
-    if "LAZYCTL_DATA" not in os.environ:
-        print("Skipped: set LAZYCTL_DATA to the folder that holds plants/.")
-        return
     warnings.simplefilter("ignore")
     for name in args.records:
         source = SOURCES[name]

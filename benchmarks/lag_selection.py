@@ -3,13 +3,12 @@
 LAZYCTL_DATA=folder python benchmarks/lag_selection.py
 """
 
-import os
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 
+from data_folder import series
 from lazyctl import select_lags
 
 TRAINED, STEPS, TOLERANCE = 1000, 40, 0.02
@@ -41,8 +40,8 @@ ROWS = {
 
 def reproduce(name, file, options, lags, k, estimate, test, ahead):
     """Print a row, and tell whether it agrees with the published one."""
-    series = np.loadtxt(Path(os.environ["LAZYCTL_DATA"], "series", f"{file}.csv"), skiprows=1)
-    train, resampled = series[:TRAINED], "estimator" in options
+    values = series(file)
+    train, resampled = values[:TRAINED], "estimator" in options
     offered = [lags] if resampled else 12 if file == LASER else 8
     began = time.process_time()
     found = select_lags(train, y_lags=offered, **COMMON, **options)
@@ -50,8 +49,8 @@ def reproduce(name, file, options, lags, k, estimate, test, ahead):
     if options["search"] == "contiguous":  # fewer lags leave more rows, on which k is chosen
         found = select_lags(train, y_lags=found.lags["y"], search=None, **COMMON)
     seconds = time.process_time() - began
-    error = np.mean((found.predict(series) - series)[TRAINED:] ** 2)
-    run = np.mean((found.forecast(STEPS, history=train) - series[TRAINED:][:STEPS]) ** 2)
+    error = np.mean((found.predict(values) - values)[TRAINED:] ** 2)
+    run = np.mean((found.forecast(STEPS, history=train) - values[TRAINED:][:STEPS]) ** 2)
     agrees = (
         found.lags["y"] == (lags,)
         and abs(found.k - k) <= 2 * resampled
@@ -68,9 +67,6 @@ def reproduce(name, file, options, lags, k, estimate, test, ahead):
 
 
 if __name__ == "__main__":
-    if "LAZYCTL_DATA" not in os.environ:
-        print("Skipped: LAZYCTL_DATA names no data folder")
-        sys.exit()
     print("| Model | Lags | k | Estimate | Test MSE | 40-step MSE | Sets | CPU (s) | Agrees |")
     print("|---" * 9 + "|")
     agreements = [reproduce(name, *row) for name, row in ROWS.items()]

@@ -4,17 +4,13 @@ python benchmarks/planning.py [--seeds N]
 """
 
 import argparse
-import runpy
 import time
-from pathlib import Path
 
 import gymnasium
 import numpy as np
 
-EXAMPLES = {
-    name: runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
-    for name in ("pendulum", "mountain_car")
-}
+from example_code import load_example
+
 TRIALS = 10  # reset seeds 0 to 9; learning uses others
 
 
@@ -40,7 +36,7 @@ def learn_and_try(name, episodes, seeds):
     print(f"{name}: returns of {episodes} episodes from nothing, then the mean with learning off")
     scores, seconds = [], []
     for seed in range(seeds):
-        agent = EXAMPLES[name]["make_agent"](seed)
+        agent = load_example(name).make_agent(seed)
         agent.controller.warm_up()
         agent.act = timed(agent.act, seconds)
         returns = agent.run(episodes, seed=1000 + 10 * seed)

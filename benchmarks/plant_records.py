@@ -1,11 +1,11 @@
 """Public records of plants, split for training and testing. LAZYCTL_DATA names their folder."""
 
-import os
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+from data_folder import data_path
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ SOURCES = {
 
 
 def _signals(name: str) -> tuple[np.ndarray, np.ndarray]:
-    frame = pd.read_csv(Path(os.environ["LAZYCTL_DATA"], "plants", name))
+    frame = pd.read_csv(data_path("plants", name))
     if "OT" in frame:
         return frame.drop(columns=["date", "OT"]).to_numpy(), frame[["OT"]].to_numpy()
     return frame.filter(regex="^u").to_numpy(), frame.filter(regex="^y").to_numpy()

@@ -8,14 +8,13 @@ data. Needs the series in the folder named by LAZYCTL_DATA.
 """
 
 import itertools
-import os
-import sys
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, signal
 
-from forecasting import LASER_PUBLISHED, LASER_STARTS, series, show
+from data_folder import series
+from forecasting import LASER_PUBLISHED, LASER_STARTS, show
 
 PHASES, STEPS, TRAINING = 8, 100, 1000
 GRID = {
@@ -85,7 +84,4 @@ def main():
 
 
 if __name__ == "__main__":
-    if "LAZYCTL_DATA" in os.environ:
-        main()
-    else:
-        sys.exit("Skipping: LAZYCTL_DATA is unset")
+    main()

@@ -19,7 +19,7 @@ from lazyctl.experiments.pid import PID
 from lazyctl.experiments.plants import make_plant
 from lazyctl.experiments.runner import record, run_loop
 from lazyctl.experiments.tuning import tune_pid
-from lazyctl.files.logs import read_log
+from lazyctl.files.logs.read import read_log
 from lazyctl.files.saveable import load
 from lazyctl.local.regressor import LazyRegressor
 from lazyctl.reports.writing import write_report

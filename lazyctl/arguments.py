@@ -35,6 +35,11 @@ def names_of(values: Any) -> tuple[str, ...] | None:
     return tuple(labels) if all(isinstance(label, str) for label in labels) else None
 
 
+def default_names(signal: str, channels: int) -> list[str]:
+    """For channels that have no names: "y" alone, or "y1", "y2" and so on."""
+    return [signal] if channels == 1 else [f"{signal}{i + 1}" for i in range(channels)]
+
+
 def as_record(
     values: Any, name: str, *, channels: int | None = None, names: Sequence[str] | None = None
 ) -> np.ndarray:
@@ -115,6 +120,20 @@ def whole_number(value: Any, name: str, least: int, most: int | None = None) -> 
     return int(value)
 
 
+def positive_number(value: Any, name: str, meaning: str) -> float:
+    """`meaning` follows "a positive" in the message, as in "number of seconds"."""
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < np.inf):
+        raise ValueError(f"{name} must be a positive {meaning}; got {value!r}")
+    return float(value)
+
+
 def one_of(value: Any, name: str, choices: Sequence[Any]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}")
+
+
+def plain(value: Any) -> Any:
+    """Nested sequences and numpy numbers as fresh lists and Python numbers."""
+    if np.iterable(value) and not isinstance(value, str):
+        return [plain(entry) for entry in value]
+    return value.item() if isinstance(value, np.generic) else value

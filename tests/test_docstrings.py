@@ -17,7 +17,6 @@ WITH_EXAMPLES = [
 
 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
-def test_examples(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_examples(name, workspace):
     failed, attempted = doctest.testmod(importlib.import_module(name))
     assert attempted and not failed

@@ -7,6 +7,7 @@ import control
 import numpy as np
 
 from lazyctl.adapters.calling import needs_setpoint
+from lazyctl.arguments import default_names
 from lazyctl.dynamics.equilibrium import local_slopes
 from lazyctl.dynamics.narx import NARX
 from lazyctl.dynamics.simulation import output_limits
@@ -21,7 +22,7 @@ class ModelBlock(control.NonlinearIOSystem):
     """Its response equals `NARX.simulate`."""
 
     def __init__(self, model: NARX, inputs: Labels, outputs: Labels, **options: Any) -> None:
-        self._limits = output_limits(model._fitted(), 2.0, model._bounds)
+        self._limits = output_limits(model._fitted(), model._bounds)
         self._model, self._states = copy.deepcopy(model), States(model._structure)
         inputs = _labels(inputs, model.u_names + model.d_names, "inputs")
         outputs = _labels(outputs, model.y_names, "outputs")
@@ -152,11 +153,7 @@ def _signal_names(controller: Any, inputs: Labels, outputs: Labels, applied: boo
     d = given.get("d") or []
     if inputs and n_y == 1:
         n_y = max((len(inputs) - len(d) - applied * n_u) // (1 + needs_setpoint(controller)), 1)
-    return [given.get("y") or _numbered("y", n_y), given.get("u") or _numbered("u", n_u), d]
-
-
-def _numbered(signal: str, count: int) -> list[str]:
-    return [signal] if count == 1 else [f"{signal}{i + 1}" for i in range(count)]
+    return [given.get("y") or default_names("y", n_y), given.get("u") or default_names("u", n_u), d]
 
 
 def _labels(given: Labels, own: Any, option: str) -> list[str]:

@@ -1,11 +1,11 @@
 """Models and controllers as python-control systems."""
 
-import numbers
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazyctl.arguments import positive_number
 from lazyctl.controllers.loop import Controller
 from lazyctl.dynamics.narx import NARX
 from lazyctl.experiments.pid import PID
@@ -58,8 +58,7 @@ def to_iosystem(
 def _sample_time(own: float | None, dt: Any) -> Any:
     if dt is None or dt is True:
         return own or True  # python-control's "discrete, with no stated period"
-    if not (isinstance(dt, numbers.Real) and 0 < float(dt) < np.inf):
-        raise ValueError(f"dt must be a positive sample time, as the block is discrete; got {dt!r}")
+    positive_number(dt, "dt", "sample time, as the block is discrete")
     if own and not np.isclose(own, float(dt), rtol=1e-3, atol=0):
         raise ValueError(
             f"dt={dt} differs from the sample time that this was made for, {own:g}: omit dt, and "

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.adapters.realtime.records import Reading
-from lazyctl.arguments import as_sample
+from lazyctl.arguments import as_sample, positive_number
 
 Nodes = str | Sequence[str]
 _RETRY_PAUSE = 0.25  # seconds, doubling up to the longest
@@ -78,8 +78,7 @@ class OPCUAPlant:
         parts = urlsplit(url)
         if parts.scheme != "opc.tcp" or not parts.hostname:
             raise ValueError('url must be like "opc.tcp://host:4840"')
-        if not 0 < timeout < np.inf:
-            raise ValueError(f"timeout must be a positive number of seconds; got {timeout!r}")
+        positive_number(timeout, "timeout", "number of seconds")
         self._url, self._security, self._timeout = url, security, timeout
         self._application_uri = application_uri
         self._server = parts.netloc.rpartition("@")[2]  # for messages: no password

@@ -8,7 +8,15 @@ from typer import Option
 
 import lazyctl
 from lazyctl.cli.plant_log import PlantLog, load_model
-from lazyctl.cli.reading import Logs, Names, Output, Reading, check_target, reads_logs, split_names
+from lazyctl.cli.reading import (
+    LogReader,
+    Logs,
+    Names,
+    Output,
+    check_target,
+    reads_logs,
+    split_names,
+)
 from lazyctl.cli.terminal import note
 from lazyctl.dynamics.clock import Clock
 from lazyctl.dynamics.forecast import Forecast
@@ -30,7 +38,7 @@ def forecast(
     ] = None,
     level: Annotated[float, Option(help="The share of outcomes that an interval holds.")] = 0.9,
     output: Output = None,
-    reading: Reading,
+    reader: LogReader,
 ) -> None:
     """Forecast a plant under planned inputs, or a series from its own past, and write CSV."""
     check_target(output, [*logs, model, plan])
@@ -42,14 +50,14 @@ def forecast(
     if isinstance(saved, lazyctl.NARX):
         if names:
             raise ValueError("a plant model names its own outputs: leave out --outputs")
-        result, past = _of_plant(PlantLog(saved, reading, logs), reading, plan, steps)
+        result, past = _of_plant(PlantLog(saved, reader, logs), reader, plan, steps)
     else:
         names = names or list((saved and saved.names) or [])
         if plan or not names or not steps:
             raise ValueError(
                 "give a plant's --model; or, for a series, --outputs and --steps with no --plan"
             )
-        result, past = _of_series(saved, reading.read(logs, names, []), lags, steps)
+        result, past = _of_series(saved, reader.read(logs, names, []), lags, steps)
     if result.left_data_at is not None:
         note(f"Warning: from step {result.left_data_at + 1}, the forecast lies outside the data.")
     table = result.to_pandas(level=level).set_axis(_labels(past, len(result)))
@@ -68,7 +76,7 @@ def _of_series(saved: Any, log: Any, lags: int | None, steps: int) -> tuple[Fore
 
 
 def _of_plant(
-    log: PlantLog, reading: Reading, plan: Path | None, steps: int | None
+    log: PlantLog, reader: LogReader, plan: Path | None, steps: int | None
 ) -> tuple[Forecast, Any]:
     import pandas as pd
 
@@ -80,11 +88,11 @@ def _of_plant(
         if len(planned):
             raise ValueError("the log ends in rows with no outputs, which are a plan: omit --plan")
         # A plan is a plain table of its own, with or without a clock.
-        simple = Reading(
-            decimal=reading.decimal,
-            encoding=reading.encoding,
-            dayfirst=reading.dayfirst,
-            missing=reading.missing,
+        simple = LogReader(
+            decimal=reader.decimal,
+            encoding=reader.encoding,
+            dayfirst=reader.dayfirst,
+            missing=reader.missing,
         )
         read = simple.read([plan], [], log.drivers, model.dt)
         if read.groups[-1]:

@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 import lazyctl
-from lazyctl.cli.reading import Logs, Names, Reading, check_target, reads_logs, split_names
+from lazyctl.cli.reading import LogReader, Logs, Names, check_target, reads_logs, split_names
 from lazyctl.cli.terminal import note
 from lazyctl.files.archive import read_archive
 from lazyctl.files.logs.log import Log
@@ -33,7 +33,7 @@ def identify(
     ] = False,
     effort: Annotated[float, Option(help="Multiplies the search's budget.")] = 1.0,
     jobs: Annotated[int | None, Option(min=1, show_default="all cores", help="Workers.")] = None,
-    reading: Reading,
+    reader: LogReader,
 ) -> None:
     """Find a plant's lags, delays and relevant inputs from its log, and validate the model."""
     u, y, d = split_names(inputs), split_names(outputs), split_names(disturbances)
@@ -43,7 +43,7 @@ def identify(
     model = model or _unused_name(logs[0], ".lazy")
     report = None if no_report else report or _unused_name(logs[0], ".html")
     _check_files(model, report, logs)
-    log = reading.read(logs, y, u + d)
+    log = reader.read(logs, y, u + d)
     _refuse_copies(log, y, u + d)
     # The log's own groups mark its gaps; its clock would split it again at every late stamp.
     frames = [log[names].reset_index(drop=True) if names else None for names in (u, y, d)]

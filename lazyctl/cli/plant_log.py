@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import lazyctl
-from lazyctl.cli.reading import Reading
+from lazyctl.cli.reading import LogReader
 from lazyctl.files.archive import read_archive
 
 
@@ -28,11 +28,11 @@ def load_model(path: Path) -> Any:
 class PlantLog:
     """`u`, `y` and `d` are arrays in the model's order. Signals that it dropped are not read."""
 
-    def __init__(self, model: lazyctl.NARX, reading: Reading, paths: Sequence[Path]) -> None:
+    def __init__(self, model: lazyctl.NARX, reader: LogReader, paths: Sequence[Path]) -> None:
         names, lags = model.u_names + model.d_names, model.lags["u"] + model.lags["d"]
         self.model, self.drivers = model, [n for n, own in zip(names, lags, strict=True) if own]
         self.depth = model._structure.depth
-        log = reading.read(paths, model.y_names, self.drivers, model.dt)
+        log = reader.read(paths, model.y_names, self.drivers, model.dt)
         self.data, self.groups, self.sources = log.data, log.groups, log.sources
 
     def signals(self, rows: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

@@ -9,7 +9,7 @@ from typer import Option
 
 import lazyctl
 from lazyctl.cli.plant_log import PlantLog, load_model
-from lazyctl.cli.reading import Logs, Output, Reading, check_target, reads_logs
+from lazyctl.cli.reading import LogReader, Logs, Output, check_target, reads_logs
 from lazyctl.cli.terminal import note
 from lazyctl.files.csv_output import write_csv
 
@@ -23,7 +23,7 @@ def predict(
         bool, Option("--free-run", help="Simulate from the first outputs, not one step ahead.")
     ] = False,
     output: Output = None,
-    reading: Reading,
+    reader: LogReader,
 ) -> None:
     """Predict each row of a log with a saved model, and write CSV."""
     import pandas as pd
@@ -32,7 +32,7 @@ def predict(
     plant = load_model(model)
     if not isinstance(plant, lazyctl.NARX):
         raise ValueError(f"{model} holds a Forecaster: use lazyctl forecast")
-    log = PlantLog(plant, reading, logs)
+    log = PlantLog(plant, reader, logs)
     u, y, d = log.signals(log.data)
     if free_run:
         parts = {"": y, "_predicted": _free_runs(log)}

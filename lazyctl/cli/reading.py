@@ -33,7 +33,7 @@ def _option(text: str, *flags: str) -> Any:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Reading:
+class LogReader:
     time: Annotated[Names, _option("The time column, a date and a time column, or none.")] = None
     dt: Annotated[Text, _option("Resample to this period: seconds, or as 500ms or 5min.")] = None
     missing: Annotated[Names, _option("A value that marks a failed reading; repeatable.")] = None
@@ -80,16 +80,16 @@ class Reading:
 
 
 def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer each field of `Reading` as an option, in place of the parameter `reading`."""
-    shared, own = inspect.signature(Reading).parameters, inspect.signature(command).parameters
+    """Offer each field of `LogReader` as an option, in place of the parameter `reader`."""
+    shared, own = inspect.signature(LogReader).parameters, inspect.signature(command).parameters
 
     @wraps(command)
     def wrapped(**arguments: Any) -> None:
-        reading = Reading(**{name: arguments.pop(name) for name in shared})
+        reader = LogReader(**{name: arguments.pop(name) for name in shared})
         with announcing_compilation(), _warnings_as_notes():
-            command(reading=reading, **arguments)
+            command(reader=reader, **arguments)
 
-    offered = [p for p in own.values() if p.name != "reading"] + list(shared.values())
+    offered = [p for p in own.values() if p.name != "reader"] + list(shared.values())
     vars(wrapped)["__signature__"] = inspect.Signature(offered)
     wrapped.__annotations__ = {p.name: p.annotation for p in offered}
     return wrapped
@@ -117,7 +117,7 @@ def _word(names: list[str]) -> str:
 
 def _with_flags(text: str) -> str:
     """Spell `max_gap` as --max-gap."""
-    names = "|".join(field.name for field in dataclasses.fields(Reading))
+    names = "|".join(field.name for field in dataclasses.fields(LogReader))
     text = text.replace(
         "Set the `dayfirst` option to true or false", "Add --dayfirst or --monthfirst"
     )

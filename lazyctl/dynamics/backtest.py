@@ -9,7 +9,7 @@ from lazyctl.arguments import whole_number
 from lazyctl.dynamics.ensemble import Ensemble, Method
 from lazyctl.dynamics.strategies import Indexed
 from lazyctl.dynamics.structure import Structure
-from lazyctl.dynamics.trajectories import Trajectories, sample_times
+from lazyctl.dynamics.trajectories import Trajectories
 from lazyctl.local.rule import Rule
 
 _ORIGINS = 100  # at most, by default
@@ -62,7 +62,7 @@ def run_backtest(
     (method, rule, structure), horizon = model, whole_number(horizon, "horizon", 1)
     start = len(tape) // 2 if start is None else whole_number(start, "start", 0)
     data = Trajectories.from_tape(structure, tape, starts)
-    times = sample_times(structure, tape, starts)
+    times = structure.sample_times(tape, starts)
     known = int(np.searchsorted(times, start))
     origins = known + np.flatnonzero(data.reach[known:] >= horizon)
     if known < 2 or not len(origins):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazyctl.dynamics.simulation import MARGIN, WELL_OUTSIDE
 from lazyctl.dynamics.states import States, signal_labels
 from lazyctl.kernels.query import GRADIENT, NOVELTY, STD, VALUE
 from lazyctl.kernels.tree import stored_rows
@@ -18,10 +19,8 @@ if TYPE_CHECKING:
     from lazyctl.dynamics.narx import NARX
 
 _STARTS = 6
-_MARGIN = 2.0  # ranges of the data by which the search may leave it, as a simulation may
 _EXACT = 1e-9  # of an output's deviation
 _JUMP = 0.1  # of the prediction's error: a rectangular kernel's predictions are not continuous
-_OUTSIDE = 2.0  # novelty
 _CLEARLY = 0.8  # a ratio of validation errors
 
 
@@ -89,7 +88,7 @@ def _operating_point(model: "NARX", u: Any, y: Any, d: Any) -> np.ndarray:
         raise ValueError(f"the operating point must be finite; got u={u}, y={y}, d={d}")
     if u is None or y is None:
         levels = balance.solve(levels, signals == ("y" if y is None else "u"))
-    if balance.answer(levels)[0, NOVELTY] > _OUTSIDE:
+    if balance.answer(levels)[0, NOVELTY] > WELL_OUTSIDE:
         warnings.warn(
             "this operating point lies outside the data, so the model is extrapolating: "
             "log the plant near it",
@@ -156,7 +155,7 @@ class _Balance:
             return (terms @ self.spread)[:, free] * scale / y_scale[:, None]
 
         low, high = self.levels[:, free].min(axis=0), self.levels[:, free].max(axis=0)
-        margin = _MARGIN * np.maximum(high - low, scale)
+        margin = MARGIN * np.maximum(high - low, scale)
         bounds = (np.array([low - margin, high + margin]) - start[free]) / scale
         step = np.zeros(len(scale))
         # The local slopes see past the roughness of the predictions; differences then finish.

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazyctl.arguments import default_names
 from lazyctl.dynamics.ensemble import Ensemble, Method, checkpoint
+from lazyctl.dynamics.simulation import WELL_OUTSIDE
 from lazyctl.dynamics.strategies import Indexed, fed_back
 from lazyctl.dynamics.trajectories import Trajectories
 from lazyctl.kernels.query import NOVELTY
@@ -16,7 +18,6 @@ from lazyctl.local.rule import Rule
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_OUTSIDE = 2.0  # the novelty at which a query is well outside the data
 _SHOWN_PAST = 1000  # rows
 
 
@@ -88,7 +89,7 @@ class Forecast(np.ndarray):
         source = self._source
         plans, paths, indexed = source.plan[None], source.values[None], source.indexed
         x = np.vstack([fed_back(indexed.data, plans, paths, t) for t in range(len(source.plan))])
-        return _first(indexed.learner.answers(x)[:, 0, NOVELTY] > _OUTSIDE)
+        return _first(indexed.learner.answers(x)[:, 0, NOVELTY] > WELL_OUTSIDE)
 
     def interval(self, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """(lower, upper), shaped as the forecast, that held this share of held-out outcomes."""
@@ -122,9 +123,7 @@ class Forecast(np.ndarray):
         return plot_fan(self, self._source.labels.past, self._names(), actual, levels)
 
     def _names(self) -> Sequence[str]:
-        count = self._source.values.shape[1]
-        unnamed = ["y"] if count == 1 else [f"y{i + 1}" for i in range(count)]
-        return self._source.labels.names or unnamed
+        return self._source.labels.names or default_names("y", self._source.values.shape[1])
 
 
 class Outlook:

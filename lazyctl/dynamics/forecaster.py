@@ -7,23 +7,22 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.arguments import as_record, as_sample, names_of, whole_number
+from lazyctl.arguments import as_sample, names_of, plain, whole_number
 from lazyctl.dynamics.backtest import Backtest, run_backtest
 from lazyctl.dynamics.clock import Clock
 from lazyctl.dynamics.ensemble import Method
 from lazyctl.dynamics.forecast import Forecast, Labels, Outlook
-from lazyctl.dynamics.narx import LagSpec, _plain
-from lazyctl.dynamics.record import read_record
-from lazyctl.dynamics.structure import Structure, expand_lags
-from lazyctl.dynamics.trajectories import Trajectories, sample_times
+from lazyctl.dynamics.record import read_series
+from lazyctl.dynamics.structure import LagSpec, Structure, expand_lags
+from lazyctl.dynamics.trajectories import Trajectories
 from lazyctl.files.archive import State
 from lazyctl.files.saveable import Saveable
-from lazyctl.kernels.query import LARGEST
 from lazyctl.local.rule import Rule
 
 _LEAST_CAPACITY = 20_000
 _MOST_QUADRATIC_LAGS = 8
-_MOST_REGRESSORS, _MOST_STEPS = 1000, 100_000
+_MOST_REGRESSORS = 1000
+MOST_STEPS = 100_000
 
 
 class Forecaster(Saveable):
@@ -58,7 +57,7 @@ class Forecaster(Saveable):
         k: int | Sequence[int] | None = None,
         capacity: int | None = None,
     ) -> None:
-        self._lags, self._method = _plain(lags), Method(strategy=strategy, criterion=criterion, k=k)
+        self._lags, self._method = plain(lags), Method(strategy=strategy, criterion=criterion, k=k)
         depth = self._structure_for(None).depth
         if capacity is not None:
             capacity = whole_number(capacity, "capacity", 2 * depth + 8)
@@ -80,9 +79,9 @@ class Forecaster(Saveable):
 
         Lags never cross a NaN, a skip in a pandas index, or an edge between `groups`.
         """
-        tape, starts, clock = _read(series, groups, None, None, None)
+        tape, starts, clock = read_series(series, groups)
         structure = self._structure_for(tape.shape[1])
-        if len(sample_times(structure, tape, starts)) < 2:
+        if len(structure.sample_times(tape, starts)) < 2:
             raise ValueError(
                 f"too little data: the series has shape {np.shape(series)}, time first, but lags "
                 f"up to {structure.depth} need {structure.depth + 2} samples in a row, with no NaN "
@@ -94,7 +93,7 @@ class Forecaster(Saveable):
 
     def partial_fit(self, series: Any, *, groups: Any = None) -> Self:
         """Add samples that follow on from the last; call `reset` first if they don't."""
-        tape, starts, clock = _read(series, groups, self._channels, self._names, self._clock)
+        tape, starts, clock = self._read(series, groups)
         if clock and self._clock and clock.kind == self._clock.kind:
             starts[0] = abs(self._clock.offset(series.index[0])) >= 0.5
         self._append(series, tape, starts, clock)
@@ -114,14 +113,14 @@ class Forecaster(Saveable):
 
         `history` holds at least as many recent samples as the oldest lag, and is not learned.
         """
-        if whole_number(horizon, "horizon", 1) > _MOST_STEPS:
-            raise ValueError(f"horizon is at most {_MOST_STEPS:,}; got {horizon:,}")
+        if whole_number(horizon, "horizon", 1) > MOST_STEPS:
+            raise ValueError(f"horizon is at most {MOST_STEPS:,}; got {horizon:,}")
         outlook = self._current_outlook()
         if history is None:
             (past, starts), clock, flat = self._joined(), self._clock, self._flat
             past = past[:0] if self._broken else past
         else:
-            past, starts, clock = _read(history, None, self._channels, self._names, self._clock)
+            past, starts, clock = self._read(history)
             flat = np.ndim(history) == 1
         depth = self._structure_for(self._channels).depth
         recent = past[-depth:]
@@ -149,7 +148,7 @@ class Forecaster(Saveable):
         `stride` rows from there; by default up to 100 are spread over the rest. With `learn`,
         a forecast draws on all the rows before its origin; without, on those before `start`.
         """
-        tape, starts, _ = _read(series, groups, None, None, None)
+        tape, starts, _ = read_series(series, groups)
         structure = self._structure_for(tape.shape[1])
         return run_backtest(
             (self._method, _rule_for(structure), structure),
@@ -165,6 +164,11 @@ class Forecaster(Saveable):
     def __repr__(self) -> str:
         strategy = self._method.strategy
         return f"<Forecaster lags={self._lags}, strategy={strategy!r}, {self.n_samples} samples>"
+
+    def _read(self, series: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray, Clock | None]:
+        return read_series(
+            series, groups, channels=self._channels, names=self._names, known=self._clock
+        )
 
     def _structure_for(self, channels: int | None) -> Structure:
         if not np.iterable(self._lags):
@@ -225,7 +229,7 @@ class Forecaster(Saveable):
 
     def _state(self) -> State:
         options = dataclasses.asdict(self._method)
-        options |= {"lags": _plain(self._lags), "capacity": self._given_capacity}
+        options |= {"lags": plain(self._lags), "capacity": self._given_capacity}
         state: State = {"options": options}
         if self._tapes:
             tape, starts = self._joined()
@@ -238,7 +242,7 @@ class Forecaster(Saveable):
     def _restore(cls, state: State, **callables: Any) -> Self:
         model = cls(**state["options"])
         if "tape" in state:
-            tape, starts = _read(state["tape"], None, None, None, None)[0], state["starts"]
+            tape, starts = read_series(state["tape"])[0], state["starts"]
             if starts.shape != (len(tape),):
                 raise ValueError("the samples do not match their marks")
             model._capacity = whole_number(state["capacity"], "capacity", 8)
@@ -251,19 +255,3 @@ class Forecaster(Saveable):
 
 def _rule_for(structure: Structure) -> Rule:
     return Rule(degree=(1, 2) if len(structure.lags) <= _MOST_QUADRATIC_LAGS else 1)
-
-
-def _read(
-    series: Any, groups: Any, channels: int | None, names: Any, known: Clock | None
-) -> tuple[np.ndarray, np.ndarray, Clock | None]:
-    """The tape, the rows that begin a stretch, and the clock of a pandas index."""
-    tape, clock = (
-        as_record(series, "series", channels=channels, names=names),
-        Clock.of(series, known),
-    )
-    tape[~(np.abs(tape) < LARGEST)] = np.nan
-    timed = tape
-    if clock and not clock.regular:  # look for skips in the index
-        timed = series.iloc[:, 0].isna() if series.ndim == 2 else series
-        timed = timed.set_axis(timed.index.asi8) if clock.kind == "period" else timed
-    return tape, read_record(tape, timed, groups=groups).starts, clock

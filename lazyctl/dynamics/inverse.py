@@ -1,12 +1,18 @@
 """The inverse model: the forward model's samples, with outputs and newest inputs swapped."""
 
 import dataclasses
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazyctl.dynamics.simulation import simulate
 from lazyctl.dynamics.structure import Structure
+from lazyctl.kernels.query import VALUE
 from lazyctl.local.learner import Learner
 from lazyctl.local.memory import memory_state, restore_memory
+
+if TYPE_CHECKING:
+    from lazyctl.dynamics.narx import NARX
 
 
 def inverse_order(structure: Structure) -> np.ndarray:
@@ -31,3 +37,24 @@ def inverse_learner(forward: Learner, structure: Structure) -> Learner:
     state["inputs"] = len(order) - len(structure.u)
     rule = dataclasses.replace(forward.rule, weights=None)
     return Learner(rule, restore_memory(rule, state), forward.ks)
+
+
+def input_for(model: "NARX", target: Any, u: Any, y: Any, d: Any) -> np.ndarray:
+    """See `NARX.inverse`."""
+    learner, structure = model._fitted(), model._structure
+    order, outputs = inverse_order(structure), model._channels["y"]
+    record = model._read(u, y, d)
+    tape = record.tape[np.flatnonzero(record.starts).max(initial=0) :][-structure.depth - 1 :]
+    start = len(tape)
+    tape = np.vstack([tape, np.repeat(tape[-1:], model.delay, axis=0)])
+    tape[start - 1 :, outputs : outputs + model._channels["u"]] = 0  # reach no regressor below
+    wanted = model._sample(target, "target", "y")
+    needed = structure.depth + (model.delay == 0)
+    if start < needed or not np.isfinite([*tape[start - needed :].flat, *wanted]).all():
+        raise ValueError(f"target and the last {needed} rows must be finite, with no gap")
+    simulate(learner, structure, tape[:-1], start, False, model._bounds)
+    sample = np.r_[structure.cut(tape, np.array([len(tape) - 1]))[0], wanted]
+    if model._inverse is None or model._inverse.memory.seen != learner.memory.seen:
+        model._inverse = inverse_learner(learner, structure)
+    query = sample[order[: model._inverse.memory.inputs]]
+    return model._inverse.answers(query[None])[0, :, VALUE].copy()

@@ -1,23 +1,22 @@
 """A plant model with no equations."""
 
 import dataclasses
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.arguments import as_record, as_sample
+from lazyctl.arguments import as_sample, default_names, plain, positive_number
 from lazyctl.dynamics.backtest import Backtest
 from lazyctl.dynamics.ensemble import Method
 from lazyctl.dynamics.equilibrium import Equilibrium, find_equilibrium, linear_model
 from lazyctl.dynamics.forecast import Forecast
-from lazyctl.dynamics.inverse import inverse_learner, inverse_order
+from lazyctl.dynamics.inverse import input_for
 from lazyctl.dynamics.plant_forecast import backtest_plant, forecast_plant
 from lazyctl.dynamics.record import Record, read_record
-from lazyctl.dynamics.simulation import saturation_bounds, simulate
-from lazyctl.dynamics.structure import Structure, expand_lags
+from lazyctl.dynamics.simulation import saturation_bounds, simulate, starting_tape
+from lazyctl.dynamics.structure import LagSpec, Structure, expand_lags
 from lazyctl.files.archive import State
 from lazyctl.files.saveable import Saveable, restore_array
 from lazyctl.kernels.memory import store_samples
@@ -27,8 +26,6 @@ from lazyctl.local.rule import Rule
 
 if TYPE_CHECKING:
     from control import StateSpace
-
-LagSpec = int | Sequence[int] | Sequence[Sequence[int]]
 
 
 class NARX(Saveable):
@@ -79,18 +76,18 @@ class NARX(Saveable):
         self._specs = {"y": (y_lags, None), "u": (u_lags, delay), "d": (d_lags, d_delay)}
         for signal, spec in self._specs.items():
             expand_lags(*spec, None, signal)
-            self._specs[signal] = (_plain(spec[0]), _plain(spec[1]))
-        if dt is not None and not (isinstance(dt, numbers.Real) and 0 < float(dt) < np.inf):
-            raise ValueError(f"dt must be a positive number, the sample time; got {dt!r}")
+            self._specs[signal] = (plain(spec[0]), plain(spec[1]))
+        if dt is not None:
+            positive_number(dt, "dt", "number, the sample time")
         if unknown := set(local) - set(Rule().options()):
             raise TypeError(f"NARX has no option {sorted(unknown)}; see help(lazyctl.NARX)")
         names = {"y": y_names, "u": u_names, "d": d_names}
-        self._given_names = {s: [n] if isinstance(n, str) else _plain(n) for s, n in names.items()}
+        self._given_names = {s: [n] if isinstance(n, str) else plain(n) for s, n in names.items()}
         self._names: dict[str, Any] = dict(self._given_names)
         self._given_dt = dt
-        self.dt: float | None = dt
+        self.dt = dt
         saturation_bounds(saturation, None)
-        self._saturation = _plain(saturation)
+        self._saturation = plain(saturation)
         self._rule = Rule(**local)
         self._channels: dict[str, int] = {}  # empty until the first sample fixes them
         self._flat = True  # the log's y was one-dimensional
@@ -154,13 +151,9 @@ class NARX(Saveable):
         """Add rows that follow on from the last ones learned; call `reset` first if they don't."""
         record = self._read(u, y, d, groups)
         if not self._channels:
-            if len(record.tape) > 1:  # one row is what `learn` passes
-                record.refuse_transposed()
-            self._open(record.channels)
-            self._names, self._flat = record.names, np.ndim(y) == 1
-            self.dt = self.dt or record.dt
-        tape = np.vstack([self._recent, record.tape])
-        starts = np.r_[np.zeros(len(self._recent), bool), record.starts]
+            self._open_for(record)
+            self._flat = np.ndim(y) == 1
+        tape, starts = self._continued(record)
         store_samples(self._learner.memory, *self._structure.samples(tape, starts))
         self._remember(tape, starts)
         return self
@@ -212,7 +205,7 @@ class NARX(Saveable):
         warning names the step. Long runs show `progress` on a terminal.
         """
         learner = self._fitted()
-        tape, start = self._tape_from(u, y, d)
+        tape, start = starting_tape(self, u, y, d)
         simulate(learner, self._structure, tape, start, progress, self._bounds)
         return tape[:, 0 if np.ndim(y) == 1 else slice(self._channels["y"])].copy()
 
@@ -251,23 +244,7 @@ class NARX(Saveable):
         `u`, `y` and `d` are a log whose last row is t; the last row of `u` is ignored. Through
         dead time the outputs are predicted, and the disturbances are held.
         """
-        learner, structure = self._fitted(), self._structure
-        order, outputs = inverse_order(structure), self._channels["y"]
-        record = self._read(u, y, d)
-        tape = record.tape[np.flatnonzero(record.starts).max(initial=0) :][-structure.depth - 1 :]
-        start = len(tape)
-        tape = np.vstack([tape, np.repeat(tape[-1:], self.delay, axis=0)])
-        tape[start - 1 :, outputs : outputs + self._channels["u"]] = 0  # reach no regressor below
-        wanted = self._sample(target, "target", "y")
-        needed = structure.depth + (self.delay == 0)
-        if start < needed or not np.isfinite([*tape[start - needed :].flat, *wanted]).all():
-            raise ValueError(f"target and the last {needed} rows must be finite, with no gap")
-        simulate(learner, structure, tape[:-1], start, False, self._bounds)
-        sample = np.r_[structure.cut(tape, np.array([len(tape) - 1]))[0], wanted]
-        if self._inverse is None or self._inverse.memory.seen != learner.memory.seen:
-            self._inverse = inverse_learner(learner, structure)
-        query = sample[order[: self._inverse.memory.inputs]]
-        return self._inverse.answers(query[None])[0, :, VALUE].copy()
+        return input_for(self, target, u, y, d)
 
     def equilibrium(
         self, *, u: ArrayLike | None = None, y: ArrayLike | None = None, d: ArrayLike | None = None
@@ -289,13 +266,11 @@ class NARX(Saveable):
         return linear_model(self, u, y, d)
 
     def __repr__(self) -> str:
-        lags = (f"{s}_lags={_plain(lags)}" for s, lags in self.lags.items() if lags)
+        lags = (f"{s}_lags={plain(lags)}" for s, lags in self.lags.items() if lags)
         return f"<NARX {', '.join(lags)}, dt={self.dt}, {self.n_samples} samples>"
 
     def _names_of(self, signal: str) -> tuple[str, ...]:
-        count = self._channels.get(signal, 0)
-        unnamed = [signal] if count == 1 else [f"{signal}{i + 1}" for i in range(count)]
-        return tuple(self._names[signal] or unnamed)
+        return tuple(self._names[signal] or default_names(signal, self._channels.get(signal, 0)))
 
     def _fitted(self) -> Learner:
         if not self.n_samples:
@@ -319,27 +294,6 @@ class NARX(Saveable):
             values, name, channels=self._channels.get(signal), names=self._names[signal]
         )
 
-    def _tape_from(self, u: Any, y: Any, d: Any) -> tuple[np.ndarray, int]:
-        """A tape of len(u) rows whose first outputs are `y`, and the first row left to predict."""
-        first = as_record(y, "y", channels=self._channels["y"], names=self._names["y"])
-        start, depth = len(first), self._structure.depth
-        rows = len(as_record(u, "u", channels=self._channels["u"], names=self._names["u"]))
-        if not depth <= start <= rows:
-            raise ValueError(
-                f"y has {start} rows; expected the first outputs: at least {depth} rows, "
-                f"and no more than u has ({rows})"
-            )
-        record = self._read(u, np.pad(first, ((0, rows - start), (0, 0))), d)
-        tape, oldest = record.tape, start - depth
-        gaps = np.isnan(tape[oldest:, np.unique(self._structure.columns)]).any(axis=1)
-        gaps[1:] |= record.starts[oldest + 1 :]
-        if gaps.any():
-            raise ValueError(
-                f"row {oldest + gaps.argmax()} of u, y or d is not finite, or follows a skip: "
-                "run each stretch between gaps on its own"
-            )
-        return tape, start
-
     def _structure_for(self, channels: Mapping[str, int]) -> Structure:
         for signal, names in self._given_names.items():
             if names and len(names) != channels[signal]:
@@ -355,12 +309,24 @@ class NARX(Saveable):
         self._adopt(structure, Learner.fit(self._rule, x, y))
         self._flat = channels["y"] == 1
 
+    def _open_for(self, record: Record) -> None:
+        """Take the channels, their names and the sample time from the first rows of a stream."""
+        if len(record.tape) > 1:  # one row is what `learn` passes
+            record.refuse_transposed()
+        self._open(record.channels)
+        self._names, self.dt = record.names, self.dt or record.dt
+
     def _adopt(self, structure: Structure, learner: Learner) -> None:
         self._bounds = saturation_bounds(self._saturation, len(structure.y))
         self._structure, self._learner = structure, learner
         self._inverse = self.diagnosis = None
         self._channels = {signal: len(getattr(structure, signal)) for signal in "yud"}
         self._recent = np.full((structure.depth, structure.width), np.nan)
+
+    def _continued(self, record: Record) -> tuple[np.ndarray, np.ndarray]:
+        """The record's tape and starts, after the rows that it follows on from."""
+        starts = np.r_[np.zeros(len(self._recent), bool), record.starts]
+        return np.vstack([self._recent, record.tape]), starts
 
     def _remember(self, tape: np.ndarray, starts: np.ndarray) -> None:
         """Keep the end of the last stretch, which the next rows will continue."""
@@ -376,7 +342,7 @@ class NARX(Saveable):
             "u_lags": u_lags,
             "d_lags": d_lags,
             "dt": self._given_dt,
-            "saturation": _plain(self._saturation),
+            "saturation": plain(self._saturation),
         }
         options |= {"delay": delay, "d_delay": d_delay} | self._rule.options()
         options |= {f"{signal}_names": names for signal, names in self._given_names.items()}
@@ -390,7 +356,7 @@ class NARX(Saveable):
     def _restore(cls, state: State, **callables: Any) -> Self:
         model = cls(**state["options"])
         model.dt = state["dt"] and float(state["dt"])
-        model._names = {signal: _plain(state["names"][signal]) for signal in "yud"}
+        model._names = {signal: plain(state["names"][signal]) for signal in "yud"}
         if "learner" in state:
             structure = model._structure_for(state["channels"])
             learner = Learner.restore(model._rule, state["learner"])
@@ -401,10 +367,3 @@ class NARX(Saveable):
             restore_array(model._recent, state["recent"])
             model._flat = bool(state["flat"])
         return model
-
-
-def _plain(value: Any) -> Any:
-    """Nested sequences and numpy numbers as fresh lists and Python numbers."""
-    if np.iterable(value) and not isinstance(value, str):
-        return [_plain(entry) for entry in value]
-    return value.item() if isinstance(value, np.generic) else value

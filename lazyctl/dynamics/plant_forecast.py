@@ -9,6 +9,7 @@ from lazyctl.dynamics.backtest import Backtest, run_backtest
 from lazyctl.dynamics.ensemble import Method
 from lazyctl.dynamics.forecast import Forecast, Labels, Outlook
 from lazyctl.dynamics.record import read_record
+from lazyctl.dynamics.simulation import starting_tape
 from lazyctl.dynamics.trajectories import Trajectories
 from lazyctl.local.learner import Learner
 
@@ -21,7 +22,7 @@ _OUTLOOKS: weakref.WeakKeyDictionary[Learner, tuple[int, Outlook]] = weakref.Wea
 
 def forecast_plant(model: "NARX", method: Method, u: Any, y: Any, d: Any) -> Forecast:
     learner = model._fitted()
-    tape, start = model._tape_from(u, y, d)
+    tape, start = starting_tape(model, u, y, d)
     if start == len(tape):
         raise ValueError(
             f"u and y both have {start} rows: extend u by the inputs planned for each step ahead"

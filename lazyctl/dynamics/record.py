@@ -1,4 +1,4 @@
-"""A plant's log as users pass it, turned into a tape with its breaks, names and sample time."""
+"""A log or a series as users pass it, turned into a tape with its breaks, names and clock."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazyctl.arguments import as_record, names_of
+from lazyctl.dynamics.clock import Clock
 from lazyctl.kernels.query import LARGEST
 
 Names = Mapping[str, Sequence[str] | None]
@@ -74,6 +75,25 @@ def read_record(
         names={signal: names.get(signal) or names_of(given[signal]) for signal in given},
         dt=dt,
     )
+
+
+def read_series(
+    series: Any,
+    groups: Any = None,
+    *,
+    channels: int | None = None,
+    names: Any = None,
+    known: Clock | None = None,
+) -> tuple[np.ndarray, np.ndarray, Clock | None]:
+    """The tape, the rows that begin a stretch, and the clock of a pandas index."""
+    tape = as_record(series, "series", channels=channels, names=names)
+    clock = Clock.of(series, known)
+    tape[~(np.abs(tape) < LARGEST)] = np.nan
+    timed = tape
+    if clock and not clock.regular:  # look for skips in the index
+        timed = series.iloc[:, 0].isna() if series.ndim == 2 else series
+        timed = timed.set_axis(timed.index.asi8) if clock.kind == "period" else timed
+    return tape, read_record(tape, timed, groups=groups).starts, clock
 
 
 def _mark_skips(index: Any, starts: np.ndarray) -> float | None:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from lazyctl.arguments import as_numbers, as_record
 from lazyctl.dynamics.narx import NARX
 from lazyctl.dynamics.record import Record
+from lazyctl.dynamics.simulation import starting_tape
 from lazyctl.files.archive import State
 from lazyctl.files.saveable import Saveable
 from lazyctl.kernels.memory import store_samples
@@ -89,8 +90,7 @@ class SemiPhysical(Saveable):
     ) -> Self:
         """Add rows that follow on from the last ones learned; call `reset` first if they don't."""
         model, record = self._read(u, y, d, groups)
-        tape = np.vstack([model._recent, record.tape])
-        starts = np.r_[np.zeros(len(model._recent), bool), record.starts]
+        tape, starts = model._continued(record)
         store_samples(model._learner.memory, *self._errors(model, tape, starts))
         model._remember(tape, starts)
         self._correction = model
@@ -124,6 +124,7 @@ class SemiPhysical(Saveable):
             answers = model._learner.answers(structure.cut(tape, times))
             results[0, times] += answers[..., VALUE]
             results[1, times] = answers[..., STD]
+        results[0] = results[0].clip(*model._bounds)
         values, std = results[..., 0] if np.ndim(y) == 1 else results
         return (values, std) if return_std else values
 
@@ -136,14 +137,15 @@ class SemiPhysical(Saveable):
             model._open(
                 {s: 0 if v is None else as_record(v, s).shape[1] for s, v in signals.items()}
             )
-        tape, start = model._tape_from(u, y, d)
+        tape, start = starting_tape(model, u, y, d)
         structure, outputs = model._structure, model._channels["y"]
         workspace = model._learner.workspace()
         answer = np.zeros((1, outputs, GRADIENT + len(structure.lags)))
         for time in np.arange(start, len(tape))[:, None]:
             if model.n_samples:
                 answer_many(*workspace, structure.cut(tape, time), answer)
-            tape[time, :outputs] = self._physical(model, tape, time) + answer[..., VALUE]
+            predicted = self._physical(model, tape, time) + answer[..., VALUE]
+            tape[time, :outputs] = predicted.clip(*model._bounds)
         return tape[:, 0 if np.ndim(y) == 1 else slice(outputs)].copy()
 
     def __repr__(self) -> str:
@@ -155,11 +157,8 @@ class SemiPhysical(Saveable):
         model = self._correction
         record = model._read(u, y, d, groups)
         if not model._channels:
-            if len(record.tape) > 1:
-                record.refuse_transposed()
             model = copy.copy(model)
-            model._open(record.channels)
-            model._names, model.dt = record.names, model.dt or record.dt
+            model._open_for(record)
         return model, record
 
     def _errors(
@@ -167,8 +166,7 @@ class SemiPhysical(Saveable):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The regressors of each row that can be learned from, and what the physics misses."""
         structure, outputs = model._structure, model._channels["y"]
-        times = structure.complete_times(tape, starts)
-        times = times[np.isfinite(tape[times, :outputs]).all(axis=1)]
+        times = structure.sample_times(tape, starts)
         physical = self._physical(model, tape, times)
         if len(times):
             rows = tape[times[-1] - structure.depth : times[-1] + 1].copy()

@@ -4,14 +4,20 @@ import sys
 import time
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazyctl.arguments import as_record
 from lazyctl.dynamics.structure import Structure
 from lazyctl.kernels.lags import free_run
 from lazyctl.local.learner import Learner
 
+if TYPE_CHECKING:
+    from lazyctl.dynamics.narx import NARX
+
+MARGIN = 2.0  # ranges of the data by which a run may leave it
+WELL_OUTSIDE = 2.0  # the novelty at which a query has left the data
 _CHUNK = 500  # steps between chances to show progress, or to be interrupted
 _PATIENCE = 2.0  # seconds of work left that call for a progress bar
 
@@ -32,13 +38,35 @@ def saturation_bounds(saturation: Any, outputs: int | None) -> np.ndarray:
     )
 
 
-def output_limits(learner: Learner, margin: float, bounds: np.ndarray | None = None) -> np.ndarray:
-    """(low, high) per output: the data's range, widened by `margin` ranges, within `bounds`."""
+def output_limits(learner: Learner, bounds: np.ndarray | None = None) -> np.ndarray:
+    """(low, high) per output: the data's range, widened by `MARGIN` ranges, within `bounds`."""
     low, high = (
         edge[learner.memory.inputs :] for edge in (learner.memory.low, learner.memory.high)
     )
-    limits = np.array([low - margin * (high - low), high + margin * (high - low)])
+    limits = np.array([low - MARGIN * (high - low), high + MARGIN * (high - low)])
     return limits if bounds is None else limits.clip(bounds[0], bounds[1])
+
+
+def starting_tape(model: "NARX", u: Any, y: Any, d: Any) -> tuple[np.ndarray, int]:
+    """A tape of len(u) rows whose first outputs are `y`, and the first row left to predict."""
+    first = as_record(y, "y", channels=model._channels["y"], names=model._names["y"])
+    start, depth = len(first), model._structure.depth
+    rows = len(as_record(u, "u", channels=model._channels["u"], names=model._names["u"]))
+    if not depth <= start <= rows:
+        raise ValueError(
+            f"y has {start} rows; expected the first outputs: at least {depth} rows, "
+            f"and no more than u has ({rows})"
+        )
+    record = model._read(u, np.pad(first, ((0, rows - start), (0, 0))), d)
+    tape, oldest = record.tape, start - depth
+    gaps = np.isnan(tape[oldest:, np.unique(model._structure.columns)]).any(axis=1)
+    gaps[1:] |= record.starts[oldest + 1 :]
+    if gaps.any():
+        raise ValueError(
+            f"row {oldest + gaps.argmax()} of u, y or d is not finite, or follows a skip: "
+            "run each stretch between gaps on its own"
+        )
+    return tape, start
 
 
 def simulate(
@@ -50,7 +78,7 @@ def simulate(
     bounds: np.ndarray,
 ) -> None:
     """Fill the tape's outputs from row `start` on, and warn if the run diverges."""
-    limits, novelties = output_limits(learner, 2.0, bounds), np.zeros(len(tape))
+    limits, novelties = output_limits(learner, bounds), np.zeros(len(tape))
     engine = (*learner.workspace(), structure.regressors(), tape)
 
     def run(starts: Iterable[int]) -> None:
@@ -69,7 +97,7 @@ def simulate(
         run(track(chunks[2:], "Simulating", console=Console(stderr=True)))
     else:
         run(chunks[2:])
-    outputs, limits = tape[start:, : limits.shape[1]], output_limits(learner, 2.0)
+    outputs, limits = tape[start:, : limits.shape[1]], output_limits(learner)
     escaped = ((outputs <= limits[0]) | (outputs >= limits[1])) & (limits[0] < limits[1])
     if escaped.any():
         warnings.warn(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lazyctl.dynamics.simulation import MARGIN
 from lazyctl.dynamics.trajectories import Trajectories
 from lazyctl.kernels.ahead import Growth, Library, direct_press, iterated_press, new_growth
 from lazyctl.kernels.query import GRADIENT, VALUE, answer_many
@@ -16,7 +17,6 @@ from lazyctl.local.learner import Learner
 from lazyctl.local.rule import Rule
 
 _OLDEST_WEIGHT = 0.1  # of the oldest lag in a squared distance that favours the recent past
-_WIDE_MARGIN = 2.0  # ranges of the data, as in a simulation
 _STUCK_STEPS = 5  # pushing this long against the data's range is divergence
 _PASS = 2.0  # samples; interpolated neighbours any closer in time are the same one again
 
@@ -91,7 +91,7 @@ class OwnRule:
             answer_many(*workspace, x, answers)
             return answers[..., VALUE]
 
-        return iterate(predict, indexed.data, plans, _WIDE_MARGIN)
+        return iterate(predict, indexed.data, plans, MARGIN)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,9 +100,7 @@ class Global:
 
     def run(self, indexed: Indexed, plans: np.ndarray) -> Paths:
         level, slopes = indexed.linear[0], indexed.linear[1:]
-        return iterate(
-            lambda x: level + indexed.standard(x) @ slopes, indexed.data, plans, _WIDE_MARGIN
-        )
+        return iterate(lambda x: level + indexed.standard(x) @ slopes, indexed.data, plans, MARGIN)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

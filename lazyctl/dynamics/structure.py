@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from lazyctl.arguments import whole_number
 from lazyctl.kernels.lags import Regressors
 
 _DEEPEST = 100_000
+
+LagSpec = int | Sequence[int] | Sequence[Sequence[int]]
+"""Lags as users give them: counts per channel or, nested, absolute lags."""
 
 Lags = tuple[tuple[int, ...], ...]
 """Absolute lags, ascending, for each channel of a signal."""
@@ -109,8 +113,12 @@ class Structure:
         current = np.isfinite(tape[:, self.columns[self.lags == 0]]).all(axis=1)
         return rows[(age >= self.depth) & current]
 
-    def samples(self, tape: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The regressors and targets of every row that can be learned from."""
+    def sample_times(self, tape: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """The rows that can be learned from: they have both their regressors and their outputs."""
         times = self.complete_times(tape, starts)
-        times = times[np.isfinite(tape[times, : len(self.y)]).all(axis=1)]
+        return times[np.isfinite(tape[times, : len(self.y)]).all(axis=1)]
+
+    def samples(self, tape: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The regressors and targets of those rows."""
+        times = self.sample_times(tape, starts)
         return self.cut(tape, times), tape[times, : len(self.y)]

@@ -27,7 +27,7 @@ class Trajectories:
 
     @classmethod
     def from_tape(cls, structure: Structure, tape: np.ndarray, starts: np.ndarray) -> Self:
-        times = sample_times(structure, tape, starts)
+        times = structure.sample_times(tape, starts)
         follows = (np.diff(times, prepend=-2) == 1) & ~starts[times]
         return cls(structure, structure.cut(tape, times), tape[times, : len(structure.y)], follows)
 
@@ -110,12 +110,6 @@ class Trajectories:
         follows = np.r_[self.follows, np.tile(np.diff(firsts, prepend=-2) == 1, phases - 1)]
         x, y = np.hsplit(np.vstack(blocks), [self.x.shape[1]])
         return type(self)(self.structure, x, y, follows), np.concatenate(times)
-
-
-def sample_times(structure: Structure, tape: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """The tape's rows that have both their regressors and their outputs."""
-    times = structure.complete_times(tape, starts)
-    return times[np.isfinite(tape[times, : len(structure.y)]).all(axis=1)]
 
 
 def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

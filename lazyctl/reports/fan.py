@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from lazyctl.arguments import as_record
 from lazyctl.dynamics.forecast import Forecast
-from lazyctl.reports.loop import COLOURS
+from lazyctl.reports.style import COLOURS, lighten
 
 
 def plot_fan(
@@ -50,8 +50,7 @@ def plot_fan(
             if step is not None:
                 axis.axvline(after[step], color="k", ls=style, lw=1, label=event)
         axis.set_ylabel(name, parse_math=False)
-        axis.spines[["top", "right"]].set_visible(False)
-        axis.grid(alpha=0.25)
+        lighten(axis)
         axis.margins(x=0)
     axes[-1, 0].set_xlabel(label, parse_math=False)
     axes[0, 0].legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=8, frameon=False)

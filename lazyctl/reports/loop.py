@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
 from lazyctl.experiments.results import Run
+from lazyctl.reports.style import COLOURS, lighten
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")  # told apart by the colour-blind
 TIME_UNITS = (("h", 3600), ("min", 60))
 SMALLEST_CHANGE = 0.05  # of `y_scale`; noise would swamp the response to a smaller one
 
@@ -58,8 +58,7 @@ def _heights(run: Run) -> list[float]:
 
 def _tidy(axis: Axes, label: str) -> None:
     axis.set_ylabel(label)
-    axis.spines[["top", "right"]].set_visible(False)
-    axis.grid(alpha=0.25)
+    lighten(axis)
     axis.margins(x=0)
 
 

@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lazyctl.reports.loop import COLOURS
+from lazyctl.reports.style import COLOURS, lighten
 from lazyctl.selection.identification.behaviour import Step
 from lazyctl.selection.identification.diagnosis import Diagnosis
 from lazyctl.selection.identification.residuals import Correlation
@@ -104,7 +104,6 @@ def _panels(count: int, across: int = 3) -> tuple[Figure, list[Axes]]:
     grid = figure.add_gridspec(down, across)
     axes = [figure.add_subplot(grid[i]) for i in range(count)]
     for axis in axes:
-        axis.spines[["top", "right"]].set_visible(False)
-        axis.grid(alpha=0.25)
+        lighten(axis)
         axis.set_axisbelow(True)
     return figure, axes

@@ -4,7 +4,6 @@ import numpy as np
 
 from lazyctl.dynamics.simulation import output_limits
 from lazyctl.dynamics.structure import Structure
-from lazyctl.dynamics.trajectories import sample_times
 from lazyctl.kernels.lags import Regressors, free_run
 from lazyctl.local.learner import Learner
 from lazyctl.local.rule import Rule
@@ -18,7 +17,7 @@ class LaggedSamples(Samples):
         self, structure: Structure, tape: np.ndarray, starts: np.ndarray, horizon: int
     ) -> None:
         self.structure, self.tape, self.starts = structure, tape, starts
-        self.times = sample_times(structure, tape, starts)
+        self.times = structure.sample_times(tape, starts)
         self.horizon, self.gap = horizon, structure.depth
         if not len(self.times):
             raise ValueError(
@@ -40,7 +39,7 @@ class LaggedSamples(Samples):
         columns, lags = self.structure.columns[inputs], self.structure.lags[inputs]
         regressors = Regressors(columns=columns, lags=lags, x=np.zeros(len(inputs)))
         edges = np.flatnonzero((np.diff(times) > 1) | (np.diff(test // self.horizon) > 0)) + 1
-        limits = output_limits(learner, 2.0)
+        limits = output_limits(learner)
         values = np.empty((len(test), len(choices), self.y.shape[1]))
         for c, choice in enumerate(choices):
             ks = learner.ks if choice.k is None else np.array([choice.k])

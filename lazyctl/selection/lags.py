@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.arguments import as_record, names_of, whole_number
-from lazyctl.dynamics.forecaster import _MOST_STEPS, _read
-from lazyctl.dynamics.narx import NARX, LagSpec, _plain
-from lazyctl.dynamics.record import Record, read_record
+from lazyctl.arguments import as_record, default_names, names_of, plain, whole_number
+from lazyctl.dynamics.forecaster import MOST_STEPS
+from lazyctl.dynamics.narx import NARX
+from lazyctl.dynamics.record import Record, read_record, read_series
 from lazyctl.dynamics.simulation import output_limits
-from lazyctl.dynamics.structure import Lags, Structure, expand_lags
+from lazyctl.dynamics.structure import Lags, LagSpec, Structure, expand_lags
 from lazyctl.files.archive import State
 from lazyctl.files.saveable import Saveable
 from lazyctl.local.rule import Rule
@@ -32,7 +32,9 @@ class LagSelection(Outcome, Saveable):
         self, record: Record, structure: Structure, horizon: int, plan: Plan, rule: Rule, jobs: int
     ) -> None:
         self._record, self._structure = record, structure
-        names = [name for s in "yud" for name in _names(s, record.channels[s], record.names[s])]
+        names = [
+            name for s in "yud" for name in record.names[s] or default_names(s, record.channels[s])
+        ]
         regressors = zip(structure.columns, structure.lags, strict=True)
         labels = [f"{names[column]}[t{-lag or ''}]" for column, lag in regressors]
         samples = LaggedSamples(structure, record.tape, record.starts, horizon)
@@ -63,7 +65,7 @@ class LagSelection(Outcome, Saveable):
 
         `u` and `d` start at the same row as `history`, and have `horizon` rows more.
         """
-        whole_number(horizon, "horizon", 1, _MOST_STEPS)
+        whole_number(horizon, "horizon", 1, MOST_STEPS)
         outputs, names = self._record.channels["y"], self._record.names["y"]
         past = as_record(history, "history", channels=outputs, names=names)
         start, depth = len(past), self._structure.depth
@@ -71,10 +73,10 @@ class LagSelection(Outcome, Saveable):
             raise ValueError(f"u has {len(u)} rows; expected history's {start} and {horizon} more")
         record = _read_log(np.pad(past, ((0, horizon), (0, 0))), u, d, None, self._record)
         tape, steps = record.tape, np.arange(start, start + horizon)
-        record.starts[:start] |= _read(history, None, outputs, names, None)[1]
+        record.starts[:start] |= read_series(history, channels=outputs, names=names)[1]
         if not np.isin(steps, self._structure.complete_times(tape, record.starts)).all():
             raise ValueError(f"the last {depth} rows of history, and u and d, must have no gap")
-        limits = output_limits(self._learners[0], 2.0)
+        limits = output_limits(self._learners[0])
         for t in steps[:, None]:
             values = self._answer(self._structure.cut(tape, t), progress=False)[0]
             tape[t, :outputs] = np.clip(values, *limits)
@@ -93,7 +95,7 @@ class LagSelection(Outcome, Saveable):
 
     def _state(self) -> State:
         record, lags = dataclasses.asdict(self._record), dataclasses.asdict(self._structure)
-        record["names"] = {signal: _plain(names) for signal, names in record["names"].items()}
+        record["names"] = {signal: plain(names) for signal, names in record["names"].items()}
         return self._findings() | {"record": record, "lags": lags, "horizon": self._samples.horizon}
 
     @classmethod
@@ -156,10 +158,6 @@ def _read_log(y: Any, u: Any, d: Any, groups: Any, like: Record | None = None) -
         return read_record(u, y, d, groups, channels=channels, names=names)
     if d is not None:
         raise ValueError("d is given without u: pass a series' other signals as u")
-    tape, starts, _ = _read(y, groups, channels.get("y"), names.get("y"), None)
+    tape, starts, _ = read_series(y, groups, channels=channels.get("y"), names=names.get("y"))
     found = {"y": names.get("y") or names_of(y), "u": None, "d": None}
     return Record(tape, starts, {"y": tape.shape[1], "u": 0, "d": 0}, found, None)
-
-
-def _names(signal: str, count: int, given: Sequence[str] | None) -> Sequence[str]:
-    return given or ([signal] if count == 1 else [f"{signal}{i + 1}" for i in range(count)])

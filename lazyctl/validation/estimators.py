@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from lazyctl.validation.splits import Split, single_splits
+from lazyctl.validation.splits import Split
 
 Losses = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -22,10 +22,6 @@ def cross_validate(losses: Losses, splits: Iterable[Split]) -> np.ndarray:
         scored = losses(*split)
         total, count = total + np.sum(scored, axis=0), count + len(scored)
     return total / count
-
-
-def leave_one_out(losses: Losses, rows: int) -> np.ndarray:
-    return cross_validate(losses, single_splits(rows))
 
 
 def bootstrap(losses: Losses, resamples: Sequence[Split]) -> np.ndarray:

@@ -44,11 +44,6 @@ class Race:
     survivors: list[int]  # positions among the candidates, least mean loss first
     losses: list[np.ndarray]  # each candidate's, on the cases that it ran; all share that order
 
-    @property
-    def evaluations(self) -> int:
-        """The number of losses computed."""
-        return sum(map(len, self.losses))
-
 
 def race(
     score: Callable[[Any, Any], ArrayLike],

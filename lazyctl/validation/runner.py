@@ -16,23 +16,17 @@ class Runner:
     """Maps a function over tasks. Results keep the tasks' order, whatever the number of workers.
 
     `jobs` counts workers as joblib does: -1 is every core. They are threads, since the kernels
-    release the GIL, unless `processes` is set or `joblib.parallel_config` names a backend such as
-    Dask. A task that draws random numbers must carry its own seed. By default `progress` shows
-    on a terminal once the work has lasted a while. Inside `with runner:`, all maps share one bar.
+    release the GIL, unless `joblib.parallel_config` names a backend such as Dask. A task that
+    draws random numbers must carry its own seed. By default `progress` shows on a terminal once
+    the work has lasted a while. Inside `with runner:`, all maps share one bar.
     """
 
     def __init__(
-        self,
-        description: str = "Working",
-        *,
-        jobs: int = -1,
-        progress: bool | None = None,
-        processes: bool = False,
+        self, description: str = "Working", *, jobs: int = -1, progress: bool | None = None
     ) -> None:
         if not isinstance(jobs, int | np.integer) or jobs == 0:
             raise ValueError(f"jobs must count the workers, or be -1 for all cores; got {jobs!r}")
         self.description, self.jobs, self.progress = description, jobs, progress
-        self._prefer = "processes" if processes else "threads"
         self._began = time.monotonic()
         self._bar: Any = None
         self._done = self._total = self._users = 0
@@ -78,7 +72,7 @@ class Runner:
             return (function(*task) for task in tasks)
         from joblib import Parallel, delayed
 
-        parallel = Parallel(self.jobs, prefer=self._prefer, return_as="generator")
+        parallel = Parallel(self.jobs, prefer="threads", return_as="generator")
         return parallel(delayed(function)(*task) for task in tasks)
 
     def _wants_bar(self) -> bool:

@@ -1,6 +1,5 @@
 """Ways to divide rows 0 … n-1 into those that are fitted and those that are scored."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +14,6 @@ class Split(NamedTuple):
 
     train: np.ndarray
     test: np.ndarray
-
-
-def single_splits(rows: int) -> Iterator[Split]:
-    """Leave out each row in turn."""
-    every = np.arange(whole_number(rows, "rows", 2))
-    return (Split(np.delete(every, row), every[row : row + 1]) for row in every)
 
 
 def blocked_splits(rows: int, blocks: int, *, gap: int = 0) -> list[Split]:

@@ -123,3 +123,9 @@ def test_an_unusable_answer_is_named_and_leaves_the_model_as_it_was(answer):
 def test_controllers_refuse_it_rather_than_control_its_correction():
     with pytest.raises(TypeError, match="NARX"):
         lazyctl.OptimalController(SemiPhysical(rough).fit(*log()), u_min=0, u_max=1)
+
+
+def test_outputs_keep_within_their_saturation():
+    model = SemiPhysical(lambda u, y: y[-1] + u[-1], saturation=(None, 2.5))
+    assert model.simulate([1, 1, 1, 1, -1, 0], [0]).tolist() == [0, 1, 2, 2.5, 2.5, 1.5]
+    assert model.predict([1, 1], [2, 0])[1] == 2.5

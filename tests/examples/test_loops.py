@@ -1,24 +1,12 @@
 import re
-import runpy
-from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 
 
 @pytest.fixture
-def printed_by(tmp_path, monkeypatch, capsys):
-    """Run an example, and return the decimal numbers that it prints."""
-    monkeypatch.chdir(tmp_path)
-    plt.switch_backend("agg")
-
-    def run(name, **size):
-        runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))["main"](**size)
-        plt.close("all")
-        assert (tmp_path / f"{name}.png").stat().st_size
-        return [*map(float, re.findall(r"-?\d+\.\d+", capsys.readouterr().out))]
-
-    return run
+def printed_by(output_of):
+    """The decimal numbers that an example prints."""
+    return lambda name, **size: [*map(float, re.findall(r"-?\d+\.\d+", output_of(name, **size)))]
 
 
 def test_your_own_loop_learns_the_tank(printed_by):

@@ -61,7 +61,7 @@ def test_errors_and_the_global_k_equal_refitting(estimator, degree):
 
     resamples = splits.bootstrap_splits(40, 3)
     errors = {
-        "leave-one-out": lambda: estimators.leave_one_out(losses, 40),
+        "leave-one-out": lambda: estimators.cross_validate(losses, splits.blocked_splits(40, 40)),
         "bootstrap": lambda: estimators.bootstrap(losses, resamples),
         "bootstrap-632": lambda: estimators.bootstrap_632(losses, resamples),
         "blocked": lambda: estimators.cross_validate(losses, splits.blocked_splits(40, 10)),

@@ -1,8 +1,6 @@
 """select_lags, on series and plants whose lags are known."""
 
-import os
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -68,7 +66,7 @@ def test_a_series_is_predicted_and_forecast(global_inputs):
 
 
 def test_blocked_validation_equals_simulating_each_block():
-    lags, squares = {"y_lags": 1, "u_lags": 3, "kernel": "smooth", "degree": 1}, []
+    lags, squares = {"y_lags": 1, "u_lags": 3, "kernel": "smooth", "degree": 1, "ridge": 1e-4}, []
     u, y = U[:123], Y[:123]
     for first in range(3, 123, 40):
         times = np.arange(123)
@@ -130,9 +128,8 @@ def test_mistakes_are_named():
             mistake()
 
 
-@pytest.mark.skipif("LAZYCTL_DATA" not in os.environ, reason="LAZYCTL_DATA names no data folder")
-def test_pruning_finds_sorjamaas_laser_model():
-    laser = np.loadtxt(Path(os.environ["LAZYCTL_DATA"], "series", "santafe_a.csv"), skiprows=1)
+def test_pruning_finds_sorjamaas_laser_model(data_folder):
+    laser = np.loadtxt(data_folder / "series" / "santafe_a.csv", skiprows=1)
     selection = select_lags(laser[:1000], y_lags=12, search="pruned", scale=False, ridge=1e-6)
     assert (selection.lags["y"], selection.k) == (((1, 2, 3, 11),), 59)
     assert selection.error == pytest.approx(19.42, rel=0.02)

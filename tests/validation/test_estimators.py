@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lazyctl.validation.estimators import bootstrap, bootstrap_632, leave_one_out
+from lazyctl.validation.estimators import bootstrap, bootstrap_632, cross_validate
 from lazyctl.validation.splits import blocked_splits, bootstrap_splits, growing_splits
 
 N = 40
@@ -17,7 +17,8 @@ def losses_of_rote_learning(train, test):
 
 
 def test_leave_one_out_of_the_mean_has_its_closed_form():
-    assert leave_one_out(losses_of_the_mean, N) == pytest.approx(Y.var() * (N / (N - 1)) ** 2)
+    error = cross_validate(losses_of_the_mean, blocked_splits(N, N))
+    assert error == pytest.approx(Y.var() * (N / (N - 1)) ** 2)
 
 
 def test_bootstrap_finds_the_optimism_of_the_mean():

@@ -38,7 +38,7 @@ def test_race_finds_the_best_for_a_fraction_of_the_work(test):
     means = np.arange(20)[::-1] / 4
     result = race(noisy, means, range(200), test=test)
     assert result.survivors == [19]
-    assert result.evaluations < 0.1 * 20 * 200 * 10
+    assert sum(map(len, result.losses)) < 0.1 * 20 * 200 * 10
 
 
 def test_equal_candidates_are_rarely_dropped():
@@ -50,7 +50,7 @@ def test_race_stops_at_the_winners_and_sorts_them():
     patterns = [[9, 9, 9], [1, 2, 5], [2, 3, 1], [4, 1, 2], [8, 8, 8]]
     result = race(lambda pattern, _: pattern * 4, patterns, range(100), winners=3)
     assert result.survivors == [2, 3, 1]
-    assert result.evaluations == 5 * 12
+    assert sum(map(len, result.losses)) == 5 * 12
 
 
 def test_a_failed_candidate_is_out_unless_all_fail():
@@ -82,5 +82,5 @@ def test_quotas_hold_a_race_of_near_equals_to_its_budget(budget):
         quotas=quotas,
         least_cases=1000,
     )
-    assert 0.9 * budget < result.evaluations / (50 * 300) <= budget
+    assert 0.9 * budget < sum(map(len, result.losses)) / (50 * 300) <= budget
     assert result.survivors[:2] == [0, 1]

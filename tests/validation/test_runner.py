@@ -21,10 +21,6 @@ def test_results_keep_their_order_and_the_bar_shows_when_asked(jobs, progress, c
     assert ("Squaring" in output.err) == bool(progress)
 
 
-def test_processes_give_the_same_results():
-    assert Runner(jobs=2, processes=True).map(pow, [(2, 3), (3, 2)]) == [8, 9]
-
-
 def test_a_tasks_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         Runner(jobs=2).map(divmod, [(1, 1), (1, 0)])

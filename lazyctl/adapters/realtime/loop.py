@@ -4,7 +4,6 @@ import contextlib
 import copy
 import dataclasses
 import inspect
-import numbers
 import os
 import threading
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from lazyctl.adapters.realtime.checkpoints import resume
 from lazyctl.adapters.realtime.pacing import Clock
 from lazyctl.adapters.realtime.records import Counts, Cycle, Reading
 from lazyctl.adapters.realtime.session import File, Session, Setup
-from lazyctl.arguments import as_numbers, whole_number
+from lazyctl.arguments import as_numbers, positive_number, whole_number
 from lazyctl.controllers.loop import Controller
 from lazyctl.controllers.signals import as_preview
 
@@ -155,9 +154,7 @@ class RealTimeLoop:
 
 
 def _seconds(value: Any, name: str) -> float:
-    if not (isinstance(value, numbers.Real) and 0 < float(value) < np.inf):
-        raise ValueError(f"{name} must be a positive number of seconds; got {value!r}")
-    return float(value)
+    return positive_number(value, name, "number of seconds")
 
 
 def _function(value: Any, name: str) -> Any:

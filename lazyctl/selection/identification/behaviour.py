@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lazyctl.dynamics.simulation import output_limits
+from lazyctl.dynamics.simulation import WELL_OUTSIDE, output_limits
 from lazyctl.kernels.lags import free_run
 from lazyctl.selection.identification.arx import ARX
 from lazyctl.selection.identification.diagnosis import Diagnosis
@@ -52,10 +52,8 @@ def step_tests(diagnosis: Diagnosis, column: int) -> list[Step]:
     wanted = np.linspace(np.quantile(values, 0.02), np.quantile(values, 0.98), _LEVELS)
     levels = np.unique(values[np.abs(values - wanted[:, None]).argmin(axis=1)])
     recent = evidence.tape[times[:, None] - np.arange(depth + 1), column]
-    engine, limits = (
-        (*learner.workspace(), structure.regressors()),
-        output_limits(learner, 2.0, model._bounds),
-    )
+    engine = (*learner.workspace(), structure.regressors())
+    limits = output_limits(learner, model._bounds)
 
     steps, moment, novelties = [], depth + length, np.zeros(depth + 2 * length)
 
@@ -70,5 +68,5 @@ def step_tests(diagnosis: Diagnosis, column: int) -> list[Step]:
         held = run(tape, depth, len(tape))[length:]
         tape[moment:, column] = high
         response = (run(tape, moment, len(tape)) - held) / (high - low)
-        steps.append(Step(low, high, response, novelties[[moment - 1, -1]].max() > 2))
+        steps.append(Step(low, high, response, novelties[[moment - 1, -1]].max() > WELL_OUTSIDE))
     return steps

@@ -63,7 +63,7 @@ class Holdout:
         """The (steps, outputs) free run. It stays finite, as in `NARX.simulate`."""
         tape = self.evidence.tape[run.start - structure.depth : run.stop].copy()
         engine = learner.fitter, learner.models, structure.regressors(), tape
-        limits = output_limits(learner, 2.0, self.bounds)
+        limits = output_limits(learner, self.bounds)
         free_run(*engine, structure.depth, len(tape), limits, np.zeros(len(tape)))
         return tape[structure.depth :, : self.evidence.outputs]
 

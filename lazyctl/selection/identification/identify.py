@@ -1,7 +1,6 @@
 """Choose a plant model's structure from its log."""
 
 import copy
-import numbers
 import sys
 import warnings
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lazyctl.arguments import positive_number
 from lazyctl.dynamics.narx import NARX
 from lazyctl.dynamics.record import read_record
 from lazyctl.selection.identification.candidates import Candidate
@@ -57,15 +57,14 @@ def identify(
     progress : bool, optional
         Show a progress bar. By default a terminal gets one.
     """
-    if not isinstance(effort, numbers.Real) or not 0 < effort < np.inf:
-        raise ValueError(f"effort must be a positive number, 1 by default; got {effort!r}")
+    positive_number(effort, "effort", "number, 1 by default")
     NARX(dt=dt)  # refuses a wrong dt before the search, not after
     evidence = Evidence(read_record(u, y, d, groups))
     best = _choose(evidence, feedthrough, effort, jobs, progress)
     structure = evidence.structure(best.lags)
     lags: dict[str, Any] = {f"{s}_lags": getattr(structure, s) or None for s in "yud"}
-    options = best.options(evidence.rows) | {"dt": dt, "saturation": evidence.saturation}
-    model = NARX(**lags, **options).fit(u, y, d, groups=groups)
+    options = lags | best.options(evidence.rows)
+    model = NARX(dt=dt, saturation=evidence.saturation, **options).fit(u, y, d, groups=groups)
     model.diagnosis = examine(copy.deepcopy(model), evidence)
     for warning in model.diagnosis.warnings:
         warnings.warn(warning, stacklevel=2)
@@ -79,9 +78,8 @@ def _choose(
     from rich.progress import Progress
 
     newest, length = 0 if feedthrough else 1, np.clip(evidence.rows / _USUAL_ROWS, 1, 60)
-    budget = (
-        effort * _USUAL_BUDGET * max(length**0.6, 4 if feedthrough else 1)
-    )  # bigger models cost more
+    # Bigger models cost more.
+    budget = effort * _USUAL_BUDGET * max(length**0.6, 4 if feedthrough else 1)
     shown = sys.stderr.isatty() if progress is None else progress
     with Progress(console=Console(stderr=True), transient=True, disable=not shown) as bar:
         task = bar.add_task("Identifying", total=budget)

@@ -1,6 +1,3 @@
-import os
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,10 +63,8 @@ def test_a_wrong_option_is_named(tmp_path, option):
 
 
 @pytest.fixture
-def exports():
-    if "LAZYCTL_DATA" not in os.environ:
-        pytest.skip("LAZYCTL_DATA does not name the folder of measured data")
-    return Path(os.environ["LAZYCTL_DATA"]) / "raw"
+def exports(data_folder):
+    return data_folder / "raw"
 
 
 def test_solar_controller_export(exports):
