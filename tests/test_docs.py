@@ -7,8 +7,9 @@ server or a cluster is marked `py`, and is only parsed.
 import re
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
+
+import lazyctl
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -45,14 +46,11 @@ def leads_somewhere(link, page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
-def test_code_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    plt.switch_backend("agg")
+def test_code_runs(page, workspace):
     blocks_of(page, "py")
     namespace = {"__name__": "__main__"}
     for block in blocks_of(page, "python"):
         exec(block, namespace)
-    plt.close("all")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
@@ -60,3 +58,8 @@ def test_relative_links_resolve(page):
     prose = re.sub(r"`[^`]*`", "", prose_of(page))
     links = re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose)
     assert [link for link in links if not leads_somewhere(link, page)] == []
+
+
+def test_the_api_page_names_every_export():
+    named = re.findall(r"`(?:lazyctl\.)?(\w+)", prose_of(ROOT / "docs" / "api.md"))
+    assert set(lazyctl.__all__) <= set(named)
