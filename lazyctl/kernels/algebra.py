@@ -3,30 +3,46 @@
 import math
 
 from lazyctl.kernels.jit import kernel, shared_kernel
-from lazyctl.kernels.lanes import WIDTH, Lanes, load, spread, store, total
+from lazyctl.kernels.lanes import WIDTH, Four, add_scaled, load, load_four, pair_sums, spread, store
 from lazyctl.kernels.struct import Matrix, Vector
 
-Four = tuple[Lanes, Lanes, Lanes, Lanes]
+
+@kernel
+def _store_totals(sums: Four, out: Matrix, row: int, column: int) -> None:
+    """Four totals, and four numbers of no meaning after them."""
+    halves = pair_sums(pair_sums(sums[0], sums[1]), pair_sums(sums[2], sums[3]))
+    store(out, (row, column), pair_sums(halves, halves))
 
 
 @kernel
-def _add_scaled(sums: Four, scale: Lanes, terms: Four) -> Four:
-    return (
-        sums[0] + scale * terms[0],
-        sums[1] + scale * terms[1],
-        sums[2] + scale * terms[2],
-        sums[3] + scale * terms[3],
-    )
-
-
-@kernel
-def _along(matrix: Matrix, row: int, column: int) -> Four:
-    return (
-        load(matrix, (row, column)),
-        load(matrix, (row, column + WIDTH)),
-        load(matrix, (row, column + 2 * WIDTH)),
-        load(matrix, (row, column + 3 * WIDTH)),
-    )
+def products(
+    rows: Matrix,
+    weights: Vector,
+    picks: tuple[int, int, int, int],
+    others: tuple[int, int],
+    length: int,
+    out: Matrix,
+) -> None:
+    """out[i, j] = Σ rows[i] weights rows[j], for four picked rows i and a range of others j."""
+    zero = spread(0.0)
+    for j in range(others[0], others[1], 4):
+        a = b = c = d = (zero, zero, zero, zero)
+        for t in range(0, length, WIDTH):
+            weight = load(weights, (t,))
+            partners = (
+                load(rows, (j, t)),
+                load(rows, (j + 1, t)),
+                load(rows, (j + 2, t)),
+                load(rows, (j + 3, t)),
+            )
+            a = add_scaled(a, weight * load(rows, (picks[0], t)), partners)
+            b = add_scaled(b, weight * load(rows, (picks[1], t)), partners)
+            c = add_scaled(c, weight * load(rows, (picks[2], t)), partners)
+            d = add_scaled(d, weight * load(rows, (picks[3], t)), partners)
+        _store_totals(a, out, picks[0], j)
+        _store_totals(b, out, picks[1], j)
+        _store_totals(c, out, picks[2], j)
+        _store_totals(d, out, picks[3], j)
 
 
 @shared_kernel
@@ -35,25 +51,8 @@ def gram(rows: Matrix, weights: Vector, count: int, length: int, out: Matrix) ->
 
     Weights must be zero from `length` to the end of its lanes. Both matrices need 3 spare rows.
     """
-    zero = spread(0.0)
     for i in range(0, count, 4):
-        for j in range(i, count, 4):
-            a = b = c = d = (zero, zero, zero, zero)
-            for t in range(0, length, WIDTH):
-                weight = load(weights, (t,))
-                others = (
-                    load(rows, (j, t)),
-                    load(rows, (j + 1, t)),
-                    load(rows, (j + 2, t)),
-                    load(rows, (j + 3, t)),
-                )
-                a = _add_scaled(a, weight * load(rows, (i, t)), others)
-                b = _add_scaled(b, weight * load(rows, (i + 1, t)), others)
-                c = _add_scaled(c, weight * load(rows, (i + 2, t)), others)
-                d = _add_scaled(d, weight * load(rows, (i + 3, t)), others)
-            for row, sums in enumerate((a, b, c, d)):
-                out[i + row, j], out[i + row, j + 1] = total(sums[0]), total(sums[1])
-                out[i + row, j + 2], out[i + row, j + 3] = total(sums[2]), total(sums[3])
+        products(rows, weights, (i, i + 1, i + 2, i + 3), (i, count), length, out)
 
 
 @kernel
@@ -61,12 +60,18 @@ def _eliminate(
     factor: Matrix, i: int, source: Matrix, out: Matrix, start: int, stop: int, scale: float
 ) -> None:
     """out[i] = scale * (source[i] - Σ factor[l, i] out[l] over l < i), on columns start to stop."""
+    zero = spread(0.0)
     for column in range(start, stop, 4 * WIDTH):
-        sums = _along(source, i, column)
-        for earlier in range(i):
-            sums = _add_scaled(sums, spread(-factor[earlier, i]), _along(out, earlier, column))
-        for part, lanes in enumerate(sums):
-            store(out, (i, column + part * WIDTH), lanes * spread(scale))
+        even = odd = (zero, zero, zero, zero)  # two sums, so that neither waits for the other
+        if i % 2:
+            odd = add_scaled(odd, spread(factor[0, i]), load_four(out, 0, column))
+        for row in range(i % 2, i, 2):
+            even = add_scaled(even, spread(factor[row, i]), load_four(out, row, column))
+            odd = add_scaled(odd, spread(factor[row + 1, i]), load_four(out, row + 1, column))
+        own = load_four(source, i, column)
+        for part in range(4):
+            rest = own[part] - even[part] - odd[part]
+            store(out, (i, column + part * WIDTH), rest * spread(scale))
 
 
 @shared_kernel

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from lazyctl.kernels.algebra import back_substitute, clip, fill
+from lazyctl.kernels.algebra import back_substitute, clip
 from lazyctl.kernels.jit import kernel, shared_kernel
-from lazyctl.kernels.lanes import WIDTH, load, spread, store, total
+from lazyctl.kernels.lanes import WIDTH, larger, load, smaller, spread, store, total
 from lazyctl.kernels.memory import Memory
 from lazyctl.kernels.models import Models
 from lazyctl.kernels.search import Neighbours, search
 from lazyctl.kernels.solvers import Problem, fit_recursive, fit_smooth
-from lazyctl.kernels.struct import Struct, Vector
+from lazyctl.kernels.struct import Indices, Struct, Vector
 from lazyctl.kernels.tree import BLOCK, slot_at
 
 _FARTHEST = 1e6  # scaled offsets are cut here, so that their powers stay finite
@@ -27,6 +27,7 @@ class Fitter(Struct):
     neighbours: Neighbours
     problem: Problem
     reference: Vector  # the nearest neighbour's targets, which are subtracted before fitting
+    spots: Indices  # per neighbour: its first number's index in the flattened leaves
     losses: Vector  # per candidate
     shares: Vector  # per candidate
     blend: Vector  # per term
@@ -77,17 +78,23 @@ def _gather(fitter: Fitter, query: Vector) -> None:
     tree, problem, places = fitter.memory.tree, fitter.problem, fitter.neighbours.places
     n, terms, rows, count = len(query), problem.sizes[-1], problem.rows, problem.count
     first = problem.first_offset
-    for output in range(problem.outputs):
-        fitter.reference[output] = tree.leaves[places[0] // BLOCK, n + output, places[0] % BLOCK]
     for j in range(count):
-        leaf, position = tree.leaves[places[j] // BLOCK], places[j] % BLOCK
-        for i in range(n):
-            offset = (leaf[i, position] - query[i]) * tree.metric[i]
-            rows[first + i, j + 1] = clip(offset, -_FARTHEST, _FARTHEST)
-        for output in range(problem.outputs):
-            rows[terms + output, j + 1] = leaf[n + output, position] - fitter.reference[output]
+        fitter.spots[j] = places[j] // BLOCK * tree.leaves.shape[1] * BLOCK + places[j] % BLOCK
+    for i in range(n + problem.outputs):
+        row = rows[first + i if i < n else terms + i - n]
+        for j in range(count):
+            row[j + 1] = tree.leaves.flat[fitter.spots[j] + i * BLOCK]
     for i in range(n):
+        centre, scale = spread(query[i]), spread(tree.metric[i])
+        for j in range(0, count + 1, WIDTH):
+            offset = larger((load(rows, (first + i, j)) - centre) * scale, spread(-_FARTHEST))
+            store(rows, (first + i, j), smaller(offset, spread(_FARTHEST)))
+        rows[first + i, 0] = 0.0
         store(rows, (first + i, count + 1), spread(0.0))
+    for output in range(problem.outputs):
+        fitter.reference[output] = reference = rows[terms + output, 1]
+        for j in range(1, count + 1):
+            rows[terms + output, j] -= reference
     if terms > 1 + n:
         term = 1 + n
         for a in range(1, 1 + n):
@@ -148,13 +155,14 @@ def _blend(fitter: Fitter, most_terms: int, output: int, models: Models, slot: i
     problem, blend, metric = fitter.problem, fitter.blend, fitter.memory.tree.metric
     n, terms = len(metric), problem.sizes[-1]
     best = share_out(fitter, most_terms, output)
-    fill(blend, 0.0)
+    for j in range(0, terms, WIDTH):
+        mixed = spread(0.0)
+        for c in range(problem.candidates):
+            mixed += spread(fitter.shares[c]) * load(problem.coefficients, (c, output, j))
+        store(blend, (j,), mixed)
     press = variance = 0.0
     for c in range(problem.candidates):
         share = fitter.shares[c]
-        for j in range(0, terms, WIDTH):
-            part = spread(share) * load(problem.coefficients, (c, output, j))
-            store(blend, (j,), load(blend, (j,)) + part)
         press += share * problem.press[c, output]
         variance += share * problem.press[c, output] * (1 + max(problem.leverages[c], 0.0))
     if not fitter.smooth:

@@ -39,6 +39,15 @@ def shared_kernel(function: Function) -> Function:
     return dispatcher
 
 
+@functools.cache
+def unchecked(function: Any) -> Callable[..., Any]:
+    """A kernel compiled for its annotated types, which the caller must guarantee.
+
+    Numba takes a microsecond to work out the types of a call's arguments.
+    """
+    return function.compile(_annotated(function)) if hasattr(function, "compile") else function
+
+
 def precompile(function: Any, *arguments: Any) -> None:
     """Make a kernel ready for arguments of these types, without running it."""
     if hasattr(function, "compile"):
@@ -72,6 +81,11 @@ def _compiled(function: Any, nogil: bool) -> Any:
     return dispatcher
 
 
+def _annotated(dispatcher: Any) -> tuple[Any, ...]:
+    parameters = inspect.signature(dispatcher.py_func).parameters.values()
+    return tuple(numba_type(parameter.annotation) for parameter in parameters)
+
+
 @functools.cache
 def _share_callees(function: Any) -> None:
     """Give an address to each shared kernel that a function reaches, before its code loads."""
@@ -83,8 +97,7 @@ def _share_callees(function: Any) -> None:
 
 @functools.cache
 def _share(dispatcher: Any) -> None:
-    parameters = inspect.signature(dispatcher.py_func).parameters.values()
-    signature = tuple(numba_type(parameter.annotation) for parameter in parameters)
+    signature = _annotated(dispatcher)
     dispatcher.compile(signature)
     result = dispatcher.overloads[signature]
     description = copy.copy(result.fndesc)

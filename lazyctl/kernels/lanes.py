@@ -18,6 +18,7 @@ from lazyctl.kernels.jit import Function, kernel
 
 WIDTH = 8
 Lanes = np.ndarray
+Four = tuple[Lanes, Lanes, Lanes, Lanes]  # enough independent sums to keep a processor busy
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INDEX = ir.IntType(32)
@@ -76,8 +77,8 @@ def _emit_store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, WIDTH)(order))
+def _shuffle(builder: Any, vector: Any, order: list[int], other: Any = None) -> Any:
+    return builder.shuffle_vector(vector, other or vector, ir.VectorType(_INDEX, WIDTH)(order))
 
 
 def _emit_spread(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -85,11 +86,44 @@ def _emit_spread(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return _shuffle(builder, first, [0] * WIDTH)
 
 
-def _emit_total(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    sums = args[0]
-    for stride in (4, 2, 1):
-        sums = builder.fadd(sums, _shuffle(builder, sums, [i ^ stride for i in range(WIDTH)]))
-    return builder.extract_element(sums, _INDEX(0))
+def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = args[0]
+        for stride in (4, 2, 1):
+            partners = _shuffle(builder, lanes, [i ^ stride for i in range(WIDTH)])
+            lanes = combine(context, builder, signature, (lanes, partners))
+        return builder.extract_element(lanes, _INDEX(0))
+
+    return emit
+
+
+def _emit_pair_sums(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    halves = (_shuffle(builder, args[0], list(range(i, 2 * WIDTH, 2)), args[1]) for i in (0, 1))
+    return builder.fadd(*halves)
+
+
+def _emit_count_below(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    counts, a, b = args
+    more = builder.fadd(counts, _VECTOR([1.0] * WIDTH))
+    return builder.select(builder.fcmp_ordered("<", a, b), more, counts)
+
+
+def _emit_packed(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    lanes, mask = args
+    if "+avx512f" in context.codegen().magic_tuple()[2]:
+        flags = ir.VectorType(ir.IntType(1), WIDTH)
+        kind = ir.FunctionType(_VECTOR, [_VECTOR, _VECTOR, flags])
+        name = "llvm.x86.avx512.mask.compress.v8f64"
+        chosen = builder.bitcast(builder.trunc(mask, ir.IntType(WIDTH)), flags)
+        compress = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(compress, [lanes, lanes, chosen])
+    # Without that instruction: write every lane, and move on only after the chosen ones.
+    buffer, filled = cgutils.alloca_once(builder, _VECTOR), mask.type(0)
+    numbers = builder.bitcast(buffer, _VECTOR.element.as_pointer())
+    for i in range(WIDTH):
+        builder.store(builder.extract_element(lanes, _INDEX(i)), builder.gep(numbers, [filled]))
+        filled = builder.add(filled, builder.and_(builder.lshr(mask, mask.type(i)), mask.type(1)))
+    return builder.load(buffer)
 
 
 def _emit_at_most(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -130,9 +164,31 @@ def spread(number: float) -> Lanes:
     return np.full(WIDTH, number)
 
 
-@_lowered(types.float64, _emit_total, _LanesType)
+@_lowered(types.float64, _reduction(_arithmetic("fadd")), _LanesType)
 def total(lanes: Lanes) -> float:
     return lanes.sum()
+
+
+@_lowered(types.float64, _reduction(_choice("<")), _LanesType)
+def least(lanes: Lanes) -> float:
+    return lanes.min()
+
+
+@_lowered(_lanes, _emit_pair_sums, _LanesType, _LanesType)
+def pair_sums(a: Lanes, b: Lanes) -> Lanes:
+    """a[0] + a[1], a[2] + a[3], …, b[6] + b[7]."""
+    return np.r_[a, b].reshape(WIDTH, 2).sum(axis=1)
+
+
+@_lowered(_lanes, _emit_count_below, _LanesType, _LanesType, _LanesType)
+def count_below(counts: Lanes, a: Lanes, b: Lanes) -> Lanes:
+    return counts + (a < b)
+
+
+@_lowered(_lanes, _emit_packed, _LanesType, types.Integer)
+def packed(lanes: Lanes, mask: int) -> Lanes:
+    """First the lanes whose bits are set in the mask, in order. The rest hold anything."""
+    return lanes[np.argsort(~mask >> np.arange(WIDTH) & 1, kind="stable")]
 
 
 @_lowered(_lanes, _choice(">"), _LanesType, _LanesType)
@@ -161,6 +217,26 @@ def count_bits(mask: int) -> int:
 @kernel
 def lowest_bit(mask: int) -> int:
     return count_bits(~mask & (mask - 1))
+
+
+@kernel
+def load_four(matrix: np.ndarray, row: int, column: int) -> Four:
+    return (
+        load(matrix, (row, column)),
+        load(matrix, (row, column + WIDTH)),
+        load(matrix, (row, column + 2 * WIDTH)),
+        load(matrix, (row, column + 3 * WIDTH)),
+    )
+
+
+@kernel
+def add_scaled(sums: Four, scale: Lanes, terms: Four) -> Four:
+    return (
+        sums[0] + scale * terms[0],
+        sums[1] + scale * terms[1],
+        sums[2] + scale * terms[2],
+        sums[3] + scale * terms[3],
+    )
 
 
 def padded(length: int) -> int:

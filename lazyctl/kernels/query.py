@@ -6,7 +6,7 @@ from lazyctl.kernels.fit import Fitter, fit_candidates, fit_local
 from lazyctl.kernels.jit import exclusive_kernel, kernel
 from lazyctl.kernels.memory import Memory, store_sample
 from lazyctl.kernels.models import Models
-from lazyctl.kernels.struct import Cube, Indices, Matrix, Vector
+from lazyctl.kernels.struct import AnyVector, Cube, Indices, Matrix, Vector
 from lazyctl.kernels.tree import read_sample
 
 # An answer has a row per output, with these columns; the gradient fills the rest.
@@ -34,12 +34,22 @@ def _answer(fitter: Fitter, models: Models, x: Vector, out: Matrix) -> None:
             out[output, GRADIENT + j] = coefficients[1 + j] if len(coefficients) > 1 else 0.0
 
 
-@exclusive_kernel
-def answer_one(fitter: Fitter, models: Models, x: Vector, out: Matrix) -> bool:
-    """False, and no answer, if x has the wrong length or is not finite, or the memory is empty."""
-    if len(x) != fitter.memory.inputs or not usable(x) or fitter.memory.count == 0:
+@kernel
+def _take(values: AnyVector, into: Vector) -> bool:
+    """Copy the values. False if there are too few or too many, or if one is not finite."""
+    if len(values) != len(into):
         return False
-    _answer(fitter, models, x, out)
+    for j in range(len(into)):
+        into[j] = values[j]
+    return usable(into)
+
+
+@exclusive_kernel
+def answer_one(fitter: Fitter, models: Models, x: AnyVector, out: Matrix) -> bool:
+    """False, and no answer, if x has the wrong length or is not finite, or the memory is empty."""
+    if not _take(x, models.offset) or fitter.memory.count == 0:
+        return False
+    _answer(fitter, models, models.offset, out)
     return True
 
 
@@ -50,12 +60,20 @@ def answer_many(fitter: Fitter, models: Models, x: Matrix, out: Cube) -> None:
 
 
 @exclusive_kernel
-def learn_one(memory: Memory, x: Vector, y: Vector) -> bool:
+def learn_one(memory: Memory, x: AnyVector, y: AnyVector) -> bool:
     """False, and nothing stored, if a length is wrong or a value is not finite."""
-    if len(x) != memory.inputs or len(y) != memory.outputs or not (usable(x) and usable(y)):
+    inputs, targets = memory.row[: memory.inputs], memory.row[memory.inputs : -1]
+    if not (_take(x, inputs) and _take(y, targets)):
         return False
-    store_sample(memory, x, y, -1)
+    store_sample(memory, inputs, targets, -1)
     return True
+
+
+@exclusive_kernel
+def learn_number(memory: Memory, x: AnyVector, y: float) -> bool:
+    """`learn_one` for a single output, which spares the caller an array."""
+    memory.row[memory.inputs] = y
+    return learn_one(memory, x, memory.row[memory.inputs : memory.inputs + 1])
 
 
 @kernel

@@ -4,10 +4,24 @@ Terms are ordered by degree, so one Cholesky factor serves every degree: a lower
 leading rows. Both solvers give every neighbour's leave-one-out error without refitting (PRESS).
 """
 
-from lazyctl.kernels.algebra import cholesky, fill, gram, solve_factored, whiten
+import numpy as np
+
+from lazyctl.kernels.algebra import cholesky, fill, products, solve_factored, whiten
 from lazyctl.kernels.jit import kernel, shared_kernel
-from lazyctl.kernels.lanes import WIDTH, larger, load, spread, store, total
-from lazyctl.kernels.struct import Cube, Indices, Matrix, Struct, Vector
+from lazyctl.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    add_scaled,
+    count_below,
+    larger,
+    load,
+    load_four,
+    padded,
+    spread,
+    store,
+    total,
+)
+from lazyctl.kernels.struct import Cube, IndexMatrix, Indices, Matrix, Struct, Vector
 
 _TINY = 1e-14
 
@@ -19,6 +33,8 @@ class Problem(Struct):
     ks: Indices  # the numbers of neighbours to try, ascending
     ridge: Vector  # per term
     outputs: int
+    schedule: IndexMatrix  # both from `plan_products`
+    sources: IndexMatrix
     # Column 0 is the query itself, with no weight; column j is the j-th nearest neighbour
     count: int = 0
     rows: Matrix  # the terms, then the targets
@@ -36,41 +52,80 @@ class Problem(Struct):
     # Scratch
     weights: Vector
     scoring: Vector  # the weights of the leave-one-out errors
+    moments: Matrix
     factor: Matrix
     whitened: Matrix
     residuals: Matrix  # (output, column)
     hat: Vector  # z'Pz per column
     covariance: Matrix
-    gain: Vector
-    influence: Vector
+    points: Matrix  # (step, term): the whitened neighbour that each recursive step takes in
+    gains: Matrix  # (step, term)
+    shrinks: Vector  # per step
+    moving_hat: Vector
+    columns: Vector  # 0, 1, …
+
+
+def plan_products(inputs: int, terms: int, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which products of rows to sum, and where each entry of the normal equations is among them.
+
+    A term is x[a] x[b] with a <= b and x[0] = 1. Entries with the same four factors are equal,
+    so only (a, b)(c, d) with b <= c is needed: for a quadratic model, about half of them.
+    A row of the schedule is four terms and their first partner.
+    """
+    first, second = np.triu_indices(inputs + 1) if terms > 1 + inputs else (0, np.arange(terms))
+    row, column = np.indices((terms, terms + outputs))
+    starts = second
+    if terms > 1 + inputs:
+        index = np.zeros((inputs + 1, inputs + 1), np.int64)
+        index[first, second] = np.arange(terms)
+        pairs = np.array([first, second], np.int16)
+        factors = np.sort(np.concatenate(np.broadcast_arrays(pairs[:, :, None], pairs[:, None])), 0)
+        row[:, :terms], column[:, :terms] = index[*factors[:2]], index[*factors[2:]]
+        starts = index[second, second]
+    order = np.pad(np.argsort(starts, kind="stable"), (0, -terms % 4), "edge").reshape(-1, 4)
+    return np.c_[order, starts[order[:, 0]]], row * padded(terms + outputs) + column
 
 
 @shared_kernel
 def _factorise(problem: Problem, k: int, scored: int) -> None:
     """Factor the weighted normal equations of k neighbours, and whiten the first `scored`."""
     terms, factor = problem.sizes[-1], problem.factor
-    gram(problem.rows, problem.weights, terms + problem.outputs, k + 1, factor)
+    unknowns, moments = terms + problem.outputs, problem.moments
+    for line in problem.schedule:
+        picks = (line[0], line[1], line[2], line[3])
+        products(problem.rows, problem.weights, picks, (line[4], unknowns), k + 1, moments)
     for i in range(terms):
+        for j in range(i, unknowns):
+            factor[i, j] = moments.flat[problem.sources[i, j]]
         # The relative part keeps the pivots above rounding when the data's scale dwarfs the ridge.
         factor[i, i] += problem.ridge[i] + (1e-12 * factor[i, i] if i else 0.0)
-    cholesky(factor, terms, terms + problem.outputs)
+    cholesky(factor, terms, unknowns)
     whiten(factor, terms, problem.rows, scored + 1, problem.whitened)
 
 
 @kernel
 def _explain(problem: Problem, size: int, scored: int) -> None:
     """Leverages and residuals of the factored model with its first `size` terms."""
-    terms, whitened = problem.sizes[-1], problem.whitened
-    for column in range(0, scored + 1, WIDTH):
-        hat = spread(0.0)
+    terms, whitened, zero = problem.sizes[-1], problem.whitened, spread(0.0)
+    for column in range(0, scored + 1, 4 * WIDTH):
+        a = b = c = d = zero
         for i in range(size):
-            hat += load(whitened, (i, column)) * load(whitened, (i, column))
-        store(problem.hat, (column,), hat)
+            z = load_four(whitened, i, column)
+            a, b, c, d = a + z[0] * z[0], b + z[1] * z[1], c + z[2] * z[2], d + z[3] * z[3]
+        for part, hat in enumerate((a, b, c, d)):
+            store(problem.hat, (column + part * WIDTH,), hat)
         for output in range(problem.outputs):
-            residual = load(problem.rows, (terms + output, column))
+            residuals = load_four(problem.rows, terms + output, column)
             for i in range(size):
-                residual -= spread(problem.factor[i, terms + output]) * load(whitened, (i, column))
-            store(problem.residuals, (output, column), residual)
+                coefficient = spread(-problem.factor[i, terms + output])
+                residuals = add_scaled(residuals, coefficient, load_four(whitened, i, column))
+            for part in range(4):
+                store(problem.residuals, (output, column + part * WIDTH), residuals[part])
+
+
+@kernel
+def _left_out(residual: Lanes, weight: Lanes, hat: Lanes) -> Lanes:
+    return residual / larger(spread(1.0) - weight * hat, spread(_TINY))
 
 
 @kernel
@@ -81,10 +136,8 @@ def _score(problem: Problem, size: int, k: int, scored: int, weight: float) -> i
     for output in range(problem.outputs):
         squares = spread(0.0)
         for column in range(0, scored + 1, WIDTH):
-            own = load(problem.weights, (column,)) * load(problem.hat, (column,))
-            error = load(problem.residuals, (output, column)) / larger(
-                spread(1.0) - own, spread(_TINY)
-            )
+            residual, hat = load(problem.residuals, (output, column)), load(problem.hat, (column,))
+            error = _left_out(residual, load(problem.weights, (column,)), hat)
             squares += load(problem.scoring, (column,)) * error * error
         problem.press[candidate, output] = total(squares) / weight
         problem.values[candidate, output] = -problem.residuals[output, 0]
@@ -149,42 +202,76 @@ def fit_recursive(problem: Problem) -> None:
             for j in range(0, size, WIDTH):
                 store(problem.covariance, (i, j), spread(0.0))
             problem.covariance[i, i] = 1.0
+        for j in range(first + 1, last + 1):
+            problem.weights[j] = problem.trust[j]
+        _find_gains(problem, size, first)
+        for output in range(problem.outputs):
+            _follow_gains(problem, size, first, output)
         for k in range(first + 1, last + 1):
-            _admit(problem, size, k)
             weight += problem.trust[k]
-            _score(problem, size, k, k, weight)
+            candidate += 1
+            problem.candidate_ks[candidate], problem.candidate_sizes[candidate] = k, size
+            for output in range(problem.outputs):
+                problem.press[candidate, output] /= weight
+        problem.candidates = candidate + 1
 
 
 @kernel
-def _admit(problem: Problem, size: int, k: int) -> None:
-    """One recursive step: take in neighbour k, and update every leverage and residual."""
-    whitened, covariance, gain = problem.whitened, problem.covariance, problem.gain
-    problem.weights[k] = problem.scoring[k] = problem.trust[k]
-    shrink = 1 / (1 / problem.trust[k] + max(problem.hat[k], 0.0))
-    for j in range(0, size, WIDTH):
-        direction = spread(0.0)
-        for i in range(size):
-            direction += load(covariance, (i, j)) * spread(whitened[i, k])
-        store(gain, (j,), direction)
-    for j in range(0, size, WIDTH):
-        direction = load(gain, (j,)) * spread(shrink)
-        for i in range(size):
-            store(covariance, (i, j), load(covariance, (i, j)) - direction * spread(gain[i]))
+def _find_gains(problem: Problem, size: int, first: int) -> None:
+    """The covariance's recursion: for each neighbour z after the first fit, P z and its shrink."""
+    whitened, covariance, gains = problem.whitened, problem.covariance, problem.gains
+    zero = spread(0.0)
+    for i in range(size):
+        for k in range(first + 1, problem.count + 1):
+            problem.points[k - first - 1, i] = whitened[i, k]
+    for step in range(problem.count - first):
+        point, hat = problem.points[step], zero
+        for j in range(0, size, WIDTH):
+            gain = zero
+            for i in range(size):
+                gain += load(covariance, (i, j)) * spread(point[i])
+            store(gains, (step, j), gain)
+            hat += gain * load(point, (j,))
+        trust = problem.trust[first + 1 + step]
+        problem.shrinks[step] = shrink = trust / (1 + trust * max(total(hat), 0.0))
+        for j in range(0, size, WIDTH):
+            gain = load(gains, (step, j))
+            for i in range(size):
+                change = gain * spread(gains[step, i])
+                store(covariance, (i, j), load(covariance, (i, j)) - change * spread(shrink))
+
+
+@kernel
+def _follow_gains(problem: Problem, size: int, first: int, output: int) -> None:
+    """One output's coefficients, prediction and summed squared errors at each further neighbour."""
+    whitened, gains, residuals = problem.whitened, problem.gains, problem.residuals
+    hats, coefficients, zero = problem.moving_hat, problem.coefficients, spread(0.0)
     for column in range(0, problem.count + 1, WIDTH):
-        influence = spread(0.0)
-        for i in range(size):
-            influence += load(whitened, (i, column)) * spread(gain[i])
-        store(problem.influence, (column,), influence)
-        hat = load(problem.hat, (column,)) - influence * influence * spread(shrink)
-        store(problem.hat, (column,), hat)
-    candidate, coefficients = problem.candidates, problem.coefficients
-    for output in range(problem.outputs):
-        step = spread(problem.residuals[output, k] * shrink)
+        store(hats, (column,), load(problem.hat, (column,)))
+    for step in range(problem.count - first):
+        k, candidate = first + 1 + step, problem.candidates + step
+        shrink = spread(problem.shrinks[step])
+        move, squares = spread(residuals[output, k]) * shrink, zero
         for j in range(0, coefficients.shape[2], WIDTH):
             before = load(coefficients, (candidate - 1, output, j))
-            after = before + load(gain, (j,)) * step if j < size else before
+            after = before + load(gains, (step, j)) * move if j < size else before
             store(coefficients, (candidate, output, j), after)
-        for column in range(0, problem.count + 1, WIDTH):
-            residual = load(problem.residuals, (output, column))
-            residual -= load(problem.influence, (column,)) * step
-            store(problem.residuals, (output, column), residual)
+        for start in range(0, problem.count + 1, 4 * WIDTH):
+            influences = (zero, zero, zero, zero)
+            for i in range(size):
+                gain = spread(gains[step, i])
+                influences = add_scaled(influences, gain, load_four(whitened, i, start))
+            for part in range(4):
+                column, influence = start + part * WIDTH, influences[part]
+                hat = load(hats, (column,)) - influence * influence * shrink
+                residual = load(residuals, (output, column)) - influence * move
+                store(hats, (column,), hat)
+                store(residuals, (output, column), residual)
+                if column <= k:
+                    weight = load(problem.weights, (column,))
+                    weight *= count_below(zero, load(problem.columns, (column,)), spread(k + 0.5))
+                    error = _left_out(residual, weight, hat)
+                    squares += weight * error * error
+        problem.press[candidate, output] = total(squares)
+        problem.values[candidate, output] = -residuals[output, 0]
+        problem.leverages[candidate] = hats[0]

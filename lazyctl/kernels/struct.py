@@ -11,10 +11,12 @@ from typing import Annotated, Any, ClassVar, dataclass_transform, get_args
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.np.arrayobj import populate_array
 
 Vector = Annotated[np.ndarray, types.float64[::1]]
+AnyVector = Annotated[np.ndarray, types.Array(types.float64, 1, "A", readonly=True)]
 Matrix = Annotated[np.ndarray, types.float64[:, ::1]]
 Cube = Annotated[np.ndarray, types.float64[:, :, ::1]]
 Indices = Annotated[np.ndarray, types.int64[::1]]
@@ -105,9 +107,19 @@ class _StructModel(extending.models.PrimitiveModel):
         super().__init__(manager, struct, _WORD.as_pointer())
 
 
+def _interned(c: Any, text: str) -> Any:
+    """A Python string that is made on first use and kept: a new one would be hashed every call."""
+    kept = cgutils.add_global_variable(c.builder.module, c.pyapi.pyobj, text)
+    kept.linkage, kept.initializer = "internal", c.pyapi.pyobj(None)
+    with cgutils.if_unlikely(c.builder, cgutils.is_null(c.builder, c.builder.load(kept))):
+        letters = c.context.insert_const_string(c.builder.module, text)
+        c.builder.store(c.pyapi.string_from_string(letters), kept)
+    return c.builder.load(kept)
+
+
 @extending.unbox(_StructType)
 def _unbox(struct: _StructType, instance: Any, c: Any) -> Any:
-    address = c.pyapi.object_getattr_string(instance, "_address")
+    address = c.pyapi.object_getattr(instance, _interned(c, "_address"))
     pointer = c.builder.inttoptr(c.pyapi.long_as_longlong(address), _WORD.as_pointer())
     c.pyapi.decref(address)
     return extending.NativeValue(pointer)

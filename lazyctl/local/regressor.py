@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 from lazyctl.arguments import as_numbers, as_record, as_sample, names_of
 from lazyctl.files.archive import State
 from lazyctl.files.saveable import Saveable
+from lazyctl.kernels.jit import unchecked
 from lazyctl.kernels.memory import store_samples
-from lazyctl.kernels.query import GRADIENT, LARGEST, STD, VALUE, answer_one, learn_one
+from lazyctl.kernels.query import GRADIENT, LARGEST, STD, VALUE, answer_one, learn_number, learn_one
 from lazyctl.local.learner import Learner, Local
 from lazyctl.local.rule import Rule
 
 _OPTIONS = [field.name for field in dataclasses.fields(Rule)]
+_FLOAT = np.dtype(float)
 
 
 class LazyRegressor(Saveable):
@@ -97,17 +99,21 @@ class LazyRegressor(Saveable):
         if "_learner" not in self.__dict__:
             self.fit(as_sample(x, "x")[None], as_numbers(y, "y")[None])
             return
-        point = self._point(x)
-        target = np.array([y]) if isinstance(y, float) else np.atleast_1d(as_numbers(y, "y"))
-        if target.ndim != 1 or not learn_one(self._learner.memory, point, target):
+        point, memory = self._point(x), self._learner.memory
+        if isinstance(y, float):
+            stored = unchecked(learn_number)(memory, point, y)
+        else:
+            target = np.atleast_1d(as_numbers(y, "y"))
+            stored = target.ndim == 1 and unchecked(learn_one)(memory, point, target)
+        if not stored:
             self._refuse(point)
-            _finite(as_sample(y, "y", channels=self._learner.memory.outputs), "y")
+            _finite(as_sample(y, "y", channels=memory.outputs), "y")
 
     def query(self, x: ArrayLike) -> Local:
         """The local model at one point, x of shape (inputs,)."""
         learner, point = self._fitted(), self._point(x)
         answer = np.empty(self._answer_shape)
-        if not answer_one(learner.fitter, learner.models, point, answer):
+        if not unchecked(answer_one)(learner.fitter, learner.models, point, answer):
             self._refuse(point)
         return Local(answer, self._flat)
 
@@ -175,8 +181,8 @@ class LazyRegressor(Saveable):
         return inputs
 
     def _point(self, x: Any) -> np.ndarray:
-        if type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind == "f":
-            return x.astype(float)  # the kernel checks the rest, faster than Python could
+        if type(x) is np.ndarray and x.ndim == 1 and x.dtype is _FLOAT:
+            return x  # the kernel checks the rest, faster than Python could
         return as_sample(x, "x", names=self._names)
 
     def _refuse(self, point: np.ndarray) -> None:

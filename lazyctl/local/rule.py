@@ -12,7 +12,7 @@ from lazyctl.kernels.lanes import WIDTH, aligned, padded
 from lazyctl.kernels.memory import Memory
 from lazyctl.kernels.models import term_count
 from lazyctl.kernels.search import new_neighbours
-from lazyctl.kernels.solvers import Problem
+from lazyctl.kernels.solvers import Problem, plan_products
 
 _MOST_QUADRATIC_INPUTS = 14  # by default; the work grows with the fourth power of the inputs
 _MOST_TERMS = 2000
@@ -100,11 +100,14 @@ class Rule:
         slopes, curvature = np.broadcast_to(self.ridge, 2)
         rows = aligned(unknowns + max(3, n * (terms == 1)), columns)
         rows[0] = 1
+        schedule, sources = plan_products(n, terms, outputs)
         problem = Problem(
             sizes=sizes,
             ks=ks,
             ridge=np.r_[0.0, np.full(n, slopes), np.full(terms, curvature)][:terms].copy(),
             outputs=outputs,
+            schedule=schedule,
+            sources=sources,
             rows=rows,
             first_offset=1 if terms > 1 else unknowns,
             distances=np.zeros(columns),
@@ -117,13 +120,17 @@ class Rule:
             candidate_ks=np.zeros(candidates, np.int64),
             weights=aligned(columns),
             scoring=aligned(columns),
+            moments=aligned(terms, padded(unknowns)),
             factor=aligned(unknowns + 3, padded(unknowns)),
             whitened=aligned(terms, columns),
             residuals=aligned(outputs, columns),
             hat=aligned(columns),
             covariance=aligned(terms, lanes),
-            gain=aligned(lanes),
-            influence=aligned(columns),
+            points=aligned(len(ks), lanes),
+            gains=aligned(len(ks), lanes),
+            shrinks=np.zeros(len(ks)),
+            moving_hat=aligned(columns),
+            columns=np.arange(float(columns)),
         )
         return Fitter(
             memory=memory,
@@ -132,6 +139,7 @@ class Rule:
             neighbours=new_neighbours(int(ks[-1]) + 2),
             problem=problem,
             reference=np.zeros(outputs),
+            spots=np.zeros(columns, np.int64),
             losses=np.zeros(candidates),
             shares=np.zeros(candidates),
             blend=aligned(lanes),
