@@ -1,8 +1,6 @@
 """`lazyctl simulate`: any controller on any registered plant, over many seeds."""
 
 import json
-from dataclasses import dataclass
-from enum import StrEnum
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -11,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-import lazyctl
+from lazyctl.cli.study import Law, Study
 from lazyctl.cli.terminal import (
     announcing_compilation,
     check_plot_path,
@@ -21,26 +19,9 @@ from lazyctl.cli.terminal import (
     save_plot,
     summary,
 )
-from lazyctl.experiments.plants import Description, describe
 from lazyctl.experiments.results import Run
 from lazyctl.experiments.runner import LOG_STEPS, PlantStopped
 from lazyctl.files.atomic import replacing
-
-LOG_SEED_OFFSET = 1_000_000  # a log shares no noise or loads with a scored run
-
-
-class Law(StrEnum):
-    OPTIMAL = "optimal"
-    SELF_TUNING = "self-tuning"
-    INVERSE = "inverse"
-    PID = "pid"
-
-
-CLASS_NAMES = {
-    Law.OPTIMAL: "OptimalController",
-    Law.SELF_TUNING: "SelfTuningController",
-    Law.INVERSE: "InverseController",
-}
 
 
 def _plant_option(text: str, *names: str) -> Any:
@@ -120,100 +101,6 @@ def simulate(
         _save_steps(dict(zip(seed_range, by_seed, strict=True)), csv)
     if plot:
         save_plot(partial(Run.plot, *by_seed[0]), plot, f"{plant}, seed {first_seed}")
-
-
-@dataclass(frozen=True)
-class Study:
-    """All that a worker needs to run a seed."""
-
-    plant: str
-    options: dict[str, Any]
-    laws: list[Law]
-    steps: int | None
-    log_steps: int
-    identify: bool
-    model: Path | None
-    learn: bool
-
-    def run(self, seeds: range, jobs: int | None) -> list[list[Run]]:
-        """Each seed's run under each law. The scores do not depend on `jobs`."""
-        from joblib import Parallel, cpu_count, delayed
-        from rich.console import Console
-        from rich.progress import track
-
-        # A controller that refuses the plant does so here, before the PID's slow tuning.
-        ready, pid = self._lazy_controllers(seeds[0]), None
-        if Law.PID in self.laws:
-            note(f"Tuning a PID on the true plant, for the run of seed {seeds[0]}.")
-            pid = lazyctl.tune_pid(self._env(), steps=self.steps, seeds=seeds[:1])
-        # The first seed runs here, so that the workers find the kernels compiled.
-        first, rest = self._runs(seeds[0], ready | {Law.PID: pid}), seeds[1:]
-        workers = max(min(jobs or cpu_count(), len(rest)), 1)
-        others = Parallel(workers, return_as="generator")(
-            delayed(self.run_seed)(seed, pid) for seed in rest
-        )
-        console = Console(stderr=True)
-        quiet = not console.is_terminal
-        return [first, *track(others, "Seeds", total=len(rest), console=console, disable=quiet)]
-
-    def run_seed(self, seed: int, pid: lazyctl.PID | None) -> list[Run]:
-        return self._runs(seed, self._lazy_controllers(seed) | {Law.PID: pid})
-
-    def _runs(self, seed: int, controllers: dict[Law, Any]) -> list[Run]:
-        loop = partial(lazyctl.run_loop, self._env(), steps=self.steps, seed=seed)
-        return [loop(controllers[law], label=law.value) for law in self.laws]
-
-    def _lazy_controllers(self, seed: int) -> dict[Law, Any]:
-        env, laws = self._env(), [law for law in self.laws if law is not Law.PID]
-        model = self._model(env, seed) if laws else None
-        return {law: self._lazy(law, model, env) for law in laws}
-
-    def _env(self) -> Any:
-        env = lazyctl.make_plant(self.plant, **self.options)
-        if self.steps and "steps" in env.metadata:  # wear and drift are timed by the episode
-            return lazyctl.make_plant(self.plant, **self.options, steps=self.steps)
-        return env
-
-    def _log(self, seed: int) -> Any:
-        """A step test from before any wear or drift, and free of added loads that it can't see."""
-        absent = {"wear", "drift"} | (set() if "measure_load" in self.options else {"load"})
-        options = {name: value for name, value in self.options.items() if name not in absent}
-        env = lazyctl.make_plant(self.plant, **options)
-        return lazyctl.record(env, steps=self.log_steps, seed=seed + LOG_SEED_OFFSET)
-
-    def _model(self, env: Any, seed: int) -> Any:
-        about = describe(env)
-        if self.model:
-            return _saved_model(self.model, about)
-        if self.identify or "y_lags" not in env.metadata:
-            if not self.log_steps:
-                raise ValueError("finding the lags needs a log: --log-steps must not be 0")
-            u, y, d = self._log(seed)
-            return lazyctl.identify(u, y, d=d, dt=about.dt)
-        lags = {key: env.metadata[key] for key in ("y_lags", "u_lags", "delay")}
-        model = lazyctl.NARX(**lags, d_delay=lags["delay"], dt=about.dt)
-        return model.fit(*self._log(seed)) if self.log_steps else model
-
-    def _lazy(self, law: Law, model: Any, env: Any) -> Any:
-        about = describe(env)
-        settings = {key: getattr(about, key) for key in ("u_min", "u_max", "du_max", "y_scale")}
-        if law is Law.OPTIMAL and "horizon" in env.metadata:
-            settings["horizon"] = env.metadata["horizon"]
-        return getattr(lazyctl, CLASS_NAMES[law])(model, **settings, learn=self.learn)
-
-
-def _saved_model(path: Path, plant: Description) -> lazyctl.NARX:
-    model = lazyctl.load(path)
-    if not isinstance(model, lazyctl.NARX):
-        raise ValueError(f"{path} holds a {type(model).__name__}; --model takes a saved NARX")
-    has = [len(model.lags[signal]) for signal in "uyd"]
-    needs = [len(plant.inputs), len(plant.outputs), len(plant.disturbances)]
-    if model.n_samples and has not in (needs, [*needs[:2], 0]):
-        raise ValueError(
-            f"{path} is a model of another plant: it has {has} inputs, outputs and measured "
-            f"disturbances, and this plant has {needs}"
-        )
-    return model
 
 
 def _check_files(model: Path | None, plot: Path | None, csv: Path | None) -> None:

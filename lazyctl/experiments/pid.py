@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.arguments import input_limits, per_channel
+from lazyctl.arguments import input_limits, per_channel, positive_number
 
 
 class PID:
@@ -43,8 +43,6 @@ class PID:
         self.mixing = np.array(mixing, dtype=float)
         if self.mixing.ndim != 2:
             raise ValueError(f"mixing must have shape (inputs, outputs); got {self.mixing.shape}")
-        if not 0 < dt < np.inf:
-            raise ValueError(f"dt must be a positive sample time; got {dt}")
         inputs, outputs = self.mixing.shape
         self.kp = per_channel(kp, "kp", outputs)
         self.ki = per_channel(ki, "ki", outputs)
@@ -52,7 +50,7 @@ class PID:
         if not all(np.isfinite(gain).all() for gain in (self.kp, self.ki, self.kd, self.mixing)):
             raise ValueError("kp, ki, kd and mixing must be finite")
         self.u_min, self.u_max, self.du_max = input_limits(u_min, u_max, du_max, inputs)
-        self.dt = float(dt)
+        self.dt = positive_number(dt, "dt", "sample time")
         self.reset()
 
     def __repr__(self) -> str:
@@ -78,6 +76,7 @@ class PID:
         self,
         y: ArrayLike,
         setpoint: ArrayLike,
+        *,
         applied: ArrayLike | None = None,
         disturbance: ArrayLike | None = None,
     ) -> np.ndarray:

@@ -12,7 +12,13 @@ from numpy.typing import ArrayLike
 from scipy.integrate import LSODA
 from scipy.linalg import block_diag
 
-from lazyctl.arguments import finite_record, input_limits, per_channel, whole_number
+from lazyctl.arguments import (
+    finite_record,
+    input_limits,
+    per_channel,
+    positive_number,
+    whole_number,
+)
 
 MAX_SOLVER_STEPS = 10_000  # per sample
 Observation = dict[str, np.ndarray]
@@ -135,8 +141,8 @@ class SystemEnv(gymnasium.Env[Any, np.ndarray]):
 
 
 def _sample_time(system: Any, dt: float | None) -> float:
-    if dt is not None and not 0 < dt < np.inf:
-        raise ValueError(f"dt must be a positive sample time; got {dt}")
+    if dt is not None:
+        positive_number(dt, "dt", "sample time")
     if system.dt is True:  # discrete, with no stated period
         return float(dt or 1.0)
     if not system.dt:

@@ -1,27 +1,17 @@
 import re
-import runpy
-from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture
-def figures_of(tmp_path, monkeypatch, capsys):
+def figures_of(output_of):
     """Run an example, and return the numbers on each line that it prints, by the line's label."""
 
     def run(name, **size):
-        runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"](**size)
-        assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
-        lines = (line.partition(": ") for line in capsys.readouterr().out.splitlines())
+        lines = (line.partition(": ") for line in output_of(name, **size).splitlines())
         return {label: [*map(float, re.findall(r"\d+\.\d+", rest))] for label, _, rest in lines}
 
-    monkeypatch.chdir(tmp_path)
-    plt.switch_backend("agg")
-    yield run
-    plt.close("all")
+    return run
 
 
 def test_the_learned_rating_meets_the_limit_that_the_nameplate_passes(figures_of):

@@ -1,17 +1,11 @@
 import control
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
 from lazyctl import PID, make_plant, run_loop
 from lazyctl.reports.loop import plot_comparison
 
-
-@pytest.fixture(autouse=True)
-def no_windows():
-    plt.switch_backend("agg")
-    yield
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("workspace")
 
 
 def transformer_run(kp):
