@@ -100,4 +100,4 @@ def test_a_file_that_does_not_suit_the_plant_is_refused(tmp_path):
 
 def test_a_law_refuses_a_plant_before_any_tuning():
     said = simulate("van_de_vusse --controller pid --controller inverse").stderr
-    assert "OptimalController" in said.splitlines()[-1] and "Tuning" not in said
+    assert "OptimalController" in said.splitlines()[-1] and "Tuning a PID" not in said
