@@ -86,3 +86,36 @@ def test_no_layout_or_dtype_compiles_again():
     compiled = use(np.ascontiguousarray)
     for convert in (read_only, np.asfortranarray, np.flipud, np.float32, np.int16):
         assert use(convert) == compiled
+
+
+SHARING = """
+from lazyctl.kernels.jit import kernel, shared_kernel
+
+@shared_kernel
+def doubled(x: float) -> float:
+    return 2 * x
+
+@shared_kernel
+def squared(x: float) -> float:
+    return x * x
+
+@kernel
+def inner(x):
+    return doubled(x) + squared(x)
+
+@kernel
+def outer(x):
+    return inner(x) + 1
+"""
+
+
+def test_cached_callers_find_shared_kernels_whatever_was_loaded_first(tmp_path):
+    (tmp_path / "sharing.py").write_text(SHARING)
+    script = """
+from sharing import *
+{}
+print(outer(3.0), len(outer.stats.cache_hits), len(doubled.signatures))
+"""
+    source = str(Path(lazyctl.__file__).parents[1])
+    assert run(script.format(""), tmp_path, PYTHONPATH=source) == ["16.0", "0", "1"]
+    assert run(script.format("squared(1.0)"), tmp_path, PYTHONPATH=source) == ["16.0", "1", "1"]
