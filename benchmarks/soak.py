@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-from step_times import LAWS, REACTOR, reactor_controller
+from step_times import LAWS, REACTOR, ready_controller
 from throughput import resident
 
 BAD_SHARE, REST, WEAR_PERIODS, MOST_CHANGE = 0.01, 2000, 4, 0.2
@@ -35,12 +35,16 @@ def sensor_errors(steps, span, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=1_000_000)
-    parser.add_argument("--controller", choices=LAWS, default="Optimal")
+    parser.add_argument(
+        "--controller",
+        choices=[name for name in LAWS if LAWS[name][0] is REACTOR],
+        default="Optimal",
+    )
     options = parser.parse_args()
     plant, steps = REACTOR.env().get_wrapper_attr("plant"), options.steps // 10
     (setpoints, worn), span = schedule(steps, plant), np.ptp(plant.setpoint_bounds)
     (low,), (high,) = plant.u_bounds
-    controller, state, rows = reactor_controller(options.controller, 0), plant.rest_state(), []
+    controller, state, rows = ready_controller(options.controller, 0), plant.rest_state(), []
     controller.reset(u=plant.u0)
     print("| Tenth | Step (µs) | Error (% of span) | Samples | Process (MB) |\n|" + "--:|" * 5)
     for tenth in range(1, 11):

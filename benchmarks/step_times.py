@@ -17,23 +17,23 @@ from true_model_mpc import Revealed
 
 REACTOR = Scenario("reactor", "reactor")
 MOVE_WEIGHT = 0.15
+CAPS = {"max_fits": 2, "max_rounds": 1}
 LAWS = {
-    "Optimal": (lazyctl.OptimalController, {}),
-    "Optimal, max_fits=2, max_rounds=1": (
-        lazyctl.OptimalController,
-        {"max_fits": 2, "max_rounds": 1},
-    ),
-    "Self-tuning": (lazyctl.SelfTuningController, {}),
-    "Inverse": (lazyctl.InverseController, {}),
+    "Optimal": (REACTOR, lazyctl.OptimalController, {}),
+    "Optimal, capped": (REACTOR, lazyctl.OptimalController, CAPS),
+    "Self-tuning": (REACTOR, lazyctl.SelfTuningController, {}),
+    # It refuses the reactor, whose inverse is unstable.
+    "Inverse, on pH": (Scenario("ph", "ph"), lazyctl.InverseController, {}),
 }
 
 
-def reactor_controller(name, seed):
-    (kind, options), metadata = LAWS[name], REACTOR.env().metadata
+def ready_controller(name, seed):
+    scenario, kind, options = LAWS[name]
+    metadata = scenario.env().metadata
     if kind is lazyctl.OptimalController:
         options = options | {"horizon": metadata["horizon"]}
-    model = model_for(REACTOR, seed, "given", {})
-    controller = kind(model, y_scale=metadata["y_scale"], **REACTOR.limits(), **options)
+    model = model_for(scenario, seed, "given", {})
+    controller = kind(model, y_scale=metadata["y_scale"], **scenario.limits(), **options)
     controller.warm_up()
     return controller
 
@@ -124,8 +124,8 @@ PEERS = {"CasADi SQP": CasadiSQP, "do-mpc": DoMPC}
 
 def episode(name, seed):
     """The mean, 99th percentile and longest step in µs, and the mean cost."""
-    env = Revealed(REACTOR.env())
-    controller = PEERS[name](env) if name in PEERS else reactor_controller(name, seed)
+    env = Revealed((LAWS[name][0] if name in LAWS else REACTOR).env())
+    controller = PEERS[name](env) if name in PEERS else ready_controller(name, seed)
     seen, info = env.reset(seed=seed)
     controller.reset(u=info["applied"])
     times, cost = np.zeros(env.metadata["steps"]), 0.0
@@ -141,6 +141,7 @@ def episode(name, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
+    warnings.filterwarnings("ignore", module="casadi")  # about how do-mpc calls it
     names = [*PEERS, *LAWS]
     rounds = [[episode(name, seed) for name in names] for seed in range(parser.parse_args().rounds)]
     rows = np.median(rounds, axis=0)

@@ -3,6 +3,7 @@
 python benchmarks/throughput.py [queries] [cores] [scaling] [vectors]
 """
 
+import ctypes
 import gc
 import re
 import sys
@@ -17,7 +18,7 @@ from scipy.spatial import cKDTree
 import lazyctl
 from lazyctl.kernels import algebra, search
 from lazyctl.kernels.struct import numba_type
-from step_times import REACTOR, reactor_controller
+from step_times import REACTOR, ready_controller
 
 ROUNDS, BLOCK = 9, 200
 
@@ -78,7 +79,7 @@ def cores():
 
     # Every reading is new to the controller, so that each step is a heavy one.
     readings = REACTOR.step_test(1)[1]
-    controllers = [reactor_controller("Optimal", 0) for _ in range(2)]
+    controllers = [ready_controller("Optimal", 0) for _ in range(2)]
 
     def replay(controller):
         for y, setpoint in zip(readings[:300], readings[::-5], strict=True):
@@ -106,6 +107,8 @@ def trajectory(steps, seed):
 
 def resident():
     gc.collect()
+    if sys.platform == "linux":  # or freed memory would count
+        ctypes.CDLL(None).malloc_trim(0)
     return psutil.Process().memory_info().rss
 
 

@@ -3,7 +3,17 @@
 import math
 
 from lazyctl.kernels.jit import kernel, shared_kernel
-from lazyctl.kernels.lanes import WIDTH, Four, add_scaled, load, load_four, pair_sums, spread, store
+from lazyctl.kernels.lanes import (
+    WIDTH,
+    Four,
+    add_scaled,
+    load,
+    load_four,
+    only,
+    pair_sums,
+    spread,
+    store,
+)
 from lazyctl.kernels.struct import Matrix, Vector
 
 
@@ -82,18 +92,13 @@ def cholesky(matrix: Matrix, size: int, columns: int) -> None:
     """
     for i in range(size):
         start, diagonal = i // WIDTH * WIDTH, matrix[i, i]
-        for j in range(start, i):
-            matrix[i, j] = 0.0
-        store_end = start + (columns - start + 4 * WIDTH - 1) // (4 * WIDTH) * 4 * WIDTH
-        for j in range(columns, store_end):  # left-overs would decay into slow denormals
-            matrix[i, j] = 0.0
+        end = start + (columns - start + 4 * WIDTH - 1) // (4 * WIDTH) * 4 * WIDTH
         _eliminate(matrix, i, matrix, matrix, start, columns, 1.0)
         pivot = matrix[i, i]
-        scale = 1 / math.sqrt(pivot) if pivot > 1e-14 * diagonal else 0.0
-        for j in range(start, columns, WIDTH):
-            store(matrix, (i, j), load(matrix, (i, j)) * spread(scale))
-        for j in range(start, i):
-            matrix[i, j] = 0.0
+        scale = spread(1 / math.sqrt(pivot) if pivot > 1e-14 * diagonal else 0.0)
+        for j in range(start, end, WIDTH):  # left-overs would decay into slow denormals
+            wanted = 255 << min(max(i - j, 0), WIDTH) & (1 << min(max(columns - j, 0), WIDTH)) - 1
+            store(matrix, (i, j), only(load(matrix, (i, j)) * scale, wanted))
 
 
 @shared_kernel

@@ -108,13 +108,21 @@ def _emit_count_below(context: Any, builder: Any, signature: Any, args: Any) -> 
     return builder.select(builder.fcmp_ordered("<", a, b), more, counts)
 
 
+def _flags(builder: Any, mask: Any) -> Any:
+    bits = builder.trunc(mask, ir.IntType(WIDTH))
+    return builder.bitcast(bits, ir.VectorType(ir.IntType(1), WIDTH))
+
+
+def _emit_only(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.select(_flags(builder, args[1]), args[0], _VECTOR([0.0] * WIDTH))
+
+
 def _emit_packed(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     lanes, mask = args
     if "+avx512f" in context.codegen().magic_tuple()[2]:
-        flags = ir.VectorType(ir.IntType(1), WIDTH)
-        kind = ir.FunctionType(_VECTOR, [_VECTOR, _VECTOR, flags])
+        chosen = _flags(builder, mask)
+        kind = ir.FunctionType(_VECTOR, [_VECTOR, _VECTOR, chosen.type])
         name = "llvm.x86.avx512.mask.compress.v8f64"
-        chosen = builder.bitcast(builder.trunc(mask, ir.IntType(WIDTH)), flags)
         compress = cgutils.get_or_insert_function(builder.module, kind, name)
         return builder.call(compress, [lanes, lanes, chosen])
     # Without that instruction: write every lane, and move on only after the chosen ones.
@@ -183,6 +191,12 @@ def pair_sums(a: Lanes, b: Lanes) -> Lanes:
 @_lowered(_lanes, _emit_count_below, _LanesType, _LanesType, _LanesType)
 def count_below(counts: Lanes, a: Lanes, b: Lanes) -> Lanes:
     return counts + (a < b)
+
+
+@_lowered(_lanes, _emit_only, _LanesType, types.Integer)
+def only(lanes: Lanes, mask: int) -> Lanes:
+    """Zero in the lanes whose bits are not set in the mask."""
+    return np.where(mask >> np.arange(WIDTH) & 1, lanes, 0.0)
 
 
 @_lowered(_lanes, _emit_packed, _LanesType, types.Integer)

@@ -41,7 +41,7 @@ class Memory(Struct):
     normal: Matrix
 
 
-@kernel
+@shared_kernel
 def rescale(memory: Memory) -> None:
     """Derive the deviations and metric from the statistics. Constant inputs count for nothing."""
     deviation, metric = memory.deviation, memory.tree.metric

@@ -25,6 +25,7 @@ from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
 from lazyctl.kernels.tree import BLOCK, FAR, LEVELS, Tree, add_gap, box_distances, slot_at
 
 _DISTANCE, _PLACE, _RANK = range(3)
+_SLACK = 1 + 1e-12  # a box and its corner may round differently
 _MOST_RANKED = 128  # comparing all pairs beats sorting up to about here
 
 
@@ -59,25 +60,34 @@ def new_neighbours(most: int) -> Neighbours:
 def search(tree: Tree, query: Vector, k: int, found: Neighbours) -> None:
     """Find the k samples nearest to the query, or all if there are fewer."""
     found.count, found.bound = 0, FAR
-    level, crowd = tree.height, k + k // 2 + WIDTH
+    level, in_order = tree.height, 4 + k // 16
     _enter(tree, tree.root, level, query, found)
     while level <= tree.height:
-        node = found.path[level]
-        position = _next_child(found, level, tree.sizes[node])
-        if position < 0:
+        node, gaps = found.path[level], found.gaps
+        # The nearest leaves come first, to lower the bound. For the rest, order does not pay.
+        sweep = level == 1 and in_order <= 0
+        reach = found.bound * _SLACK
+        if not sweep:
+            reach = min(reach, _least_gap(gaps, level, tree.sizes[node]))
+        children = _children_within(gaps, level, tree.sizes[node], reach)
+        if not children:
             level += 1
         elif level > 1:
+            position = lowest_bit(children)
+            gaps[level, position] = np.inf
             level -= 1
             _enter(tree, tree.ids[node, position], level, query, found)
         else:
-            _scan_leaf(tree, tree.ids[node, position], query, found)
-            if found.count > crowd:
-                _tighten(found, k)
-            if found.count > crowd:  # too many ties for a threshold to cut
-                _keep_nearest(tree, found, k)
-                for i in range(k):
-                    found.pool[_DISTANCE, i] = found.distances[i]
-                    found.pool[_PLACE, i] = found.places[i]
+            while children:
+                position = lowest_bit(children)
+                children &= children - 1
+                if gaps[1, position] <= found.bound * _SLACK:
+                    _scan_leaf(tree, tree.ids[node, position], query, found)
+                    if found.count > k + k // 2 + WIDTH:
+                        _thin(tree, found, k)
+                gaps[1, position] = np.inf
+                in_order -= 1
+            level += sweep
     if found.count > _MOST_RANKED and found.count > k + k // 8:
         _tighten(found, k)
     _keep_nearest(tree, found, k)
@@ -92,21 +102,23 @@ def _enter(tree: Tree, node: int, level: int, query: Vector, found: Neighbours) 
 
 
 @kernel
-def _next_child(found: Neighbours, level: int, size: int) -> int:
-    """The nearest unvisited child that may hold a neighbour, or -1."""
-    gaps, lows, mask = found.gaps, spread(np.inf), 0
+def _least_gap(gaps: Matrix, level: int, size: int) -> float:
+    lows = spread(np.inf)
     for start in range(0, size, 4 * WIDTH):
         a, b, c, d = load_four(gaps, level, start)
         lows = smaller(lows, smaller(smaller(a, b), smaller(c, d)))
-    nearest = least(lows)
-    if nearest > found.bound * (1 + 1e-12):  # a box and its corner may round differently
-        return -1
+    return least(lows)
+
+
+@kernel
+def _children_within(gaps: Matrix, level: int, size: int, reach: float) -> int:
+    """A mask of the unvisited children that are no farther than `reach`."""
+    mask = 0
     for start in range(0, size, 4 * WIDTH):
-        for part in range(start, start + 4 * WIDTH, WIDTH):
-            mask |= at_most(load(gaps, (level, part)), spread(nearest)) << part
-    best = lowest_bit(mask)
-    gaps[level, best] = np.inf
-    return best
+        for part in range(4):
+            i = start + part * WIDTH
+            mask |= at_most(load(gaps, (level, i)), spread(reach)) << i
+    return mask
 
 
 @kernel
@@ -117,10 +129,13 @@ def _scan_leaf(tree: Tree, leaf: int, query: Vector, found: Neighbours) -> None:
         a = b = c = d = spread(0.0)
         for j in range(len(metric)):
             x, scale, points = spread(query[j]), spread(metric[j]), load_four(columns, j, start)
-            a = add_gap(a, (points[0] - x) * scale, manhattan)
-            b = add_gap(b, (points[1] - x) * scale, manhattan)
-            c = add_gap(c, (points[2] - x) * scale, manhattan)
-            d = add_gap(d, (points[3] - x) * scale, manhattan)
+            e, f = (points[0] - x) * scale, (points[1] - x) * scale
+            g, h = (points[2] - x) * scale, (points[3] - x) * scale
+            if manhattan:  # with a branch per set of lanes, both sides would be computed
+                a, b = add_gap(a, e, True), add_gap(b, f, True)
+                c, d = add_gap(c, g, True), add_gap(d, h, True)
+            else:
+                a, b, c, d = a + e * e, b + f * f, c + g * g, d + h * h
         a, b, c, d = distances = smaller(a, far), smaller(b, far), smaller(c, far), smaller(d, far)
         if at_most(smaller(smaller(a, b), smaller(c, d)), bound):
             occupied, first = (1 << size) - 1, spread(float(leaf * BLOCK))
@@ -137,6 +152,15 @@ def _add_to_pool(pool: Matrix, count: int, distances: Lanes, places: Lanes, mask
     store(pool, (_DISTANCE, count), packed(distances, mask))
     store(pool, (_PLACE, count), packed(places, mask))
     return count + count_bits(mask)
+
+
+@kernel
+def _thin(tree: Tree, found: Neighbours, k: int) -> None:
+    _tighten(found, k)
+    if found.count > k + k // 2 + WIDTH:  # too many ties for a threshold to cut
+        _keep_nearest(tree, found, k)
+        for i in range(k):
+            found.pool[_DISTANCE, i], found.pool[_PLACE, i] = found.distances[i], found.places[i]
 
 
 @kernel

@@ -12,10 +12,10 @@ from lazyctl.kernels.lanes import (
     WIDTH,
     Lanes,
     add_scaled,
-    count_below,
     larger,
     load,
     load_four,
+    only,
     padded,
     spread,
     store,
@@ -62,7 +62,6 @@ class Problem(Struct):
     gains: Matrix  # (step, term)
     shrinks: Vector  # per step
     moving_hat: Vector
-    columns: Vector  # 0, 1, …
 
 
 def plan_products(inputs: int, terms: int, outputs: int) -> tuple[np.ndarray, np.ndarray]:
@@ -204,7 +203,8 @@ def fit_recursive(problem: Problem) -> None:
             problem.covariance[i, i] = 1.0
         for j in range(first + 1, last + 1):
             problem.weights[j] = problem.trust[j]
-        _find_gains(problem, size, first)
+            for i in range(size):
+                problem.points[j - first - 1, i] = problem.whitened[i, j]
         for output in range(problem.outputs):
             _follow_gains(problem, size, first, output)
         for k in range(first + 1, last + 1):
@@ -217,28 +217,21 @@ def fit_recursive(problem: Problem) -> None:
 
 
 @kernel
-def _find_gains(problem: Problem, size: int, first: int) -> None:
-    """The covariance's recursion: for each neighbour z after the first fit, P z and its shrink."""
-    whitened, covariance, gains = problem.whitened, problem.covariance, problem.gains
-    zero = spread(0.0)
-    for i in range(size):
-        for k in range(first + 1, problem.count + 1):
-            problem.points[k - first - 1, i] = whitened[i, k]
-    for step in range(problem.count - first):
-        point, hat = problem.points[step], zero
-        for j in range(0, size, WIDTH):
-            gain = zero
-            for i in range(size):
-                gain += load(covariance, (i, j)) * spread(point[i])
-            store(gains, (step, j), gain)
-            hat += gain * load(point, (j,))
-        trust = problem.trust[first + 1 + step]
-        problem.shrinks[step] = shrink = trust / (1 + trust * max(total(hat), 0.0))
-        for j in range(0, size, WIDTH):
-            gain = load(gains, (step, j))
-            for i in range(size):
-                change = gain * spread(gains[step, i])
-                store(covariance, (i, j), load(covariance, (i, j)) - change * spread(shrink))
+def _find_gain(problem: Problem, size: int, step: int, trust: float) -> None:
+    """One step of the covariance's recursion: P z for the neighbour z, and its shrink."""
+    covariance, gains, point = problem.covariance, problem.gains, problem.points[step]
+    hat = spread(0.0)
+    for j in range(0, size, WIDTH):
+        gain = spread(0.0)
+        for i in range(size):
+            gain += load(covariance, (i, j)) * spread(point[i])
+        store(gains, (step, j), gain)
+        hat += gain * load(point, (j,))
+    problem.shrinks[step] = shrink = trust / (1 + trust * max(total(hat), 0.0))
+    for j in range(0, size, WIDTH):
+        gain = load(gains, (step, j)) * spread(shrink)
+        for i in range(size):
+            store(covariance, (i, j), load(covariance, (i, j)) - gain * spread(gains[step, i]))
 
 
 @kernel
@@ -250,6 +243,8 @@ def _follow_gains(problem: Problem, size: int, first: int, output: int) -> None:
         store(hats, (column,), load(problem.hat, (column,)))
     for step in range(problem.count - first):
         k, candidate = first + 1 + step, problem.candidates + step
+        if output == 0:  # here, its chain of waits overlaps the work of the step before
+            _find_gain(problem, size, step, problem.trust[k])
         shrink = spread(problem.shrinks[step])
         move, squares = spread(residuals[output, k]) * shrink, zero
         for j in range(0, coefficients.shape[2], WIDTH):
@@ -268,8 +263,8 @@ def _follow_gains(problem: Problem, size: int, first: int, output: int) -> None:
                 store(hats, (column,), hat)
                 store(residuals, (output, column), residual)
                 if column <= k:
-                    weight = load(problem.weights, (column,))
-                    weight *= count_below(zero, load(problem.columns, (column,)), spread(k + 0.5))
+                    admitted = (2 << min(k - column, WIDTH)) - 1
+                    weight = only(load(problem.weights, (column,)), admitted)
                     error = _left_out(residual, weight, hat)
                     squares += weight * error * error
         problem.press[candidate, output] = total(squares)

@@ -1,6 +1,7 @@
 """Static regression by lazy learning, with scikit-learn's conventions but without its import."""
 
 import dataclasses
+import functools
 import sys
 from collections.abc import Sequence
 from typing import Any, Self
@@ -59,6 +60,8 @@ class LazyRegressor(Saveable):
     """
 
     _learner: Learner
+    _ask: Any = None  # kernels bound to the learner, on first use
+    _store: Any = None
 
     def __init__(
         self,
@@ -96,25 +99,30 @@ class LazyRegressor(Saveable):
 
     def learn(self, x: ArrayLike, y: ArrayLike) -> None:
         """Add one sample: x is (inputs,), and y a number or (outputs,)."""
-        if "_learner" not in self.__dict__:
-            self.fit(as_sample(x, "x")[None], as_numbers(y, "y")[None])
+        if self._store is None:
+            if not self.__sklearn_is_fitted__():
+                self.fit(as_sample(x, "x")[None], as_numbers(y, "y")[None])
+                return
+            self._store = functools.partial(unchecked(learn_number), self._learner.memory)
+        if not (type(x) is np.ndarray and x.dtype is _FLOAT and x.ndim == 1):
+            x = self._point(x)
+        if isinstance(y, float) and self._store(x, y):
             return
-        point, memory = self._point(x), self._learner.memory
-        if isinstance(y, float):
-            stored = unchecked(learn_number)(memory, point, y)
-        else:
-            target = np.atleast_1d(as_numbers(y, "y"))
-            stored = target.ndim == 1 and unchecked(learn_one)(memory, point, target)
-        if not stored:
-            self._refuse(point)
+        memory, target = self._learner.memory, np.atleast_1d(as_numbers(y, "y"))
+        if target.ndim != 1 or not unchecked(learn_one)(memory, x, target):
+            self._refuse(x)
             _finite(as_sample(y, "y", channels=memory.outputs), "y")
 
     def query(self, x: ArrayLike) -> Local:
         """The local model at one point, x of shape (inputs,)."""
-        learner, point = self._fitted(), self._point(x)
+        if self._ask is None:
+            learner = self._fitted()
+            self._ask = functools.partial(unchecked(answer_one), learner.fitter, learner.models)
+        if not (type(x) is np.ndarray and x.dtype is _FLOAT and x.ndim == 1):
+            x = self._point(x)
         answer = np.empty(self._answer_shape)
-        if not unchecked(answer_one)(learner.fitter, learner.models, point, answer):
-            self._refuse(point)
+        if not self._ask(x, answer):  # the kernel checks length and values, faster than Python
+            self._refuse(x)
         return Local(answer, self._flat)
 
     def predict(self, X: ArrayLike, *, return_std: bool = False) -> Any:
@@ -157,6 +165,7 @@ class LazyRegressor(Saveable):
 
     def _adopt(self, learner: Learner, flat: bool, names: Sequence[str] | None) -> Self:
         self._learner, self._flat, self._names = learner, flat, names
+        self._ask = self._store = None
         self._answer_shape = (learner.memory.outputs, GRADIENT + learner.memory.inputs)
         self.n_features_in_ = learner.memory.inputs
         vars(self).pop("feature_names_in_", None)
@@ -181,8 +190,6 @@ class LazyRegressor(Saveable):
         return inputs
 
     def _point(self, x: Any) -> np.ndarray:
-        if type(x) is np.ndarray and x.ndim == 1 and x.dtype is _FLOAT:
-            return x  # the kernel checks the rest, faster than Python could
         return as_sample(x, "x", names=self._names)
 
     def _refuse(self, point: np.ndarray) -> None:

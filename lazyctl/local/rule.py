@@ -130,7 +130,6 @@ class Rule:
             gains=aligned(len(ks), lanes),
             shrinks=np.zeros(len(ks)),
             moving_hat=aligned(columns),
-            columns=np.arange(float(columns)),
         )
         return Fitter(
             memory=memory,

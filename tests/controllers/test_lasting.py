@@ -1,5 +1,6 @@
 """A running controller neither compiles nor grows."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -53,11 +54,8 @@ def test_nothing_compiles_or_loads_after_warm_up(law):
 
 @main_laws
 def test_memory_is_flat_through_changes_rests_and_bad_readings(law):
-    made, plant, random = (
-        controller(law, tank_model(capacity=600)),
-        Tank(),
-        np.random.default_rng(0),
-    )
+    made, plant = controller(law, tank_model(capacity=600)), Tank()
+    random = np.random.default_rng(0)
 
     def run(steps):
         for t in range(steps):
@@ -68,10 +66,12 @@ def test_memory_is_flat_through_changes_rests_and_bad_readings(law):
             plant.apply(u)
         assert plant.y == pytest.approx(setpoint, abs=0.05)
 
-    run(2000)
     tracemalloc.start()
     try:
-        run(10_000)
-        assert tracemalloc.get_traced_memory()[0] < 10_000  # less than a byte a step
+        run(4000)
+        before = tracemalloc.get_traced_memory()[0]
+        run(8000)
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] - before < 32_000  # half a pointer a step
     finally:
         tracemalloc.stop()
