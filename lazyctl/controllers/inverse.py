@@ -39,8 +39,6 @@ class InverseController(Controller):
         `y_min` and `y_max`.
     """
 
-    _default_fits = 6
-
     def __init__(
         self,
         model: NARX,

@@ -89,7 +89,7 @@ class Controller(Saveable):
     learn, manual = _setting("learn"), _setting("manual")
 
     _callable_names: ClassVar[tuple[str, ...]] = ("fallback",)
-    _default_fits: ClassVar[int] = 12
+    _default_fits: ClassVar[int] = 4
     _loop: Loop
 
     def __init__(
@@ -351,6 +351,7 @@ class Controller(Saveable):
             cache, model._structure, self._longest_horizon(), self._settings.seed
         )
         self._settings.apply(loop)
+        loop.reports_cap = self._settings.max_fits is not None
         loop.u_span[:] = np.where(loop.u_max > loop.u_min, loop.u_max - loop.u_min, 1)
         loop.probe.longest_hold = min(max(loop.horizon, 15 + loop.delay), 25 + loop.delay)
         self._loop = loop

@@ -9,7 +9,8 @@ from lazyctl.kernels.qp import new_qp
 from lazyctl.kernels.riccati import new_riccati
 
 _ALTERNATIVES = "Use OptimalController, or SelfTuningController with its default design"
-_UNSTABLE_ZERO = 1.05  # a fitted zero scatters, and the price of moves tames one near the circle
+_UNSTABLE_ZERO = 1.05  # a fitted zero scatters
+_RINGING_ZERO = 1.25  # for a negative real part, which the price of moves tames near the circle
 
 
 def new_one_move(
@@ -55,7 +56,10 @@ def require_invertible_shape(structure: Structure, law: str) -> None:
 
 
 def require_stable_inverse(survey: Survey, law: str) -> None:
-    if (zero := survey.largest_zero()) > _UNSTABLE_ZERO:
+    zeros = survey.zeros()
+    excess = np.abs(zeros) / np.where(zeros.real > 0, _UNSTABLE_ZERO, _RINGING_ZERO)
+    if np.median(excess.max(axis=1, initial=0)) > 1:
+        zero = np.median(np.abs(zeros).max(axis=1))
         raise ValueError(
             f"{law} cannot serve this plant, whose inverse is unstable (a zero of modulus "
             f"{zero:.2f}): it is non-minimum-phase, or its delay is longer than the model's. "

@@ -40,8 +40,6 @@ class SelfTuningController(Controller):
         `y_min` and `y_max`.
     """
 
-    _default_fits = 6
-
     def __init__(
         self,
         model: NARX,

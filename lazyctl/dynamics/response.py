@@ -57,16 +57,16 @@ class Survey:
         risen = np.argmax(sizes >= 0.9 * sizes[:, -1:], axis=1)
         return int(np.median(risen, axis=0).max())
 
-    def largest_zero(self) -> float:
-        """The typical modulus of the largest zero. Needs a square plant with one common delay."""
+    def zeros(self) -> np.ndarray:
+        """(point, zero), as complex numbers. Needs a square plant with one common delay."""
         s, size = self.structure, len(self.structure.y)
         delay, order = s.delays[0], max(lags[-1] for lags in s.u) - s.delays[0]
         terms = np.zeros((len(self.slopes), size, order + 1, size))
         for j in np.flatnonzero((s.columns >= size) & (s.columns < 2 * size)):
             terms[:, :, s.lags[j] - delay, s.columns[j] - size] = self.slopes[:, :, j]
         if not order:
-            return 0.0
+            return np.zeros((len(terms), 0))
         companion = np.tile(np.eye(size * order, k=-size), (len(terms), 1, 1))
         older = terms[:, :, 1:].reshape(len(terms), size, -1)
         companion[:, :size] = -np.linalg.pinv(terms[:, :, 0]) @ older
-        return float(np.median(np.abs(np.linalg.eigvals(companion)).max(axis=1)))
+        return np.linalg.eigvals(companion)

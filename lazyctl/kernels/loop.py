@@ -45,6 +45,7 @@ class Loop(Struct):
     fixed_scale: bool
     learn: bool
     manual: bool = False
+    reports_cap: bool = False  # the user set the budget of fits; the default one is routine
     ride_through: int
     horizon: int
     # This step's arguments
@@ -129,5 +130,5 @@ def conclude(loop: Loop, source: int) -> None:
         for step in range(len(loop.plan)):
             for i in range(len(loop.u)):
                 loop.plan[step, i] = loop.u[i]
-    if loop.rollout.cache.capped:
+    if loop.rollout.cache.capped and loop.reports_cap:
         loop.flags |= WORK_CAPPED
