@@ -22,12 +22,13 @@ from lazyctl.local.learner import Learner
 _SLOTS = 512
 _MODEL_FIELDS = ("coefficients", "variances", "novelties", "radii")
 _CARRIED: dict[type[Struct], str] = {
-    Loop: "y_scale ready unsuited horizon age blind clean history u plan last_setpoint "
-    "setpoint_range setpoint_changes last_x alarm next_era excused misfit changed flags",
+    Loop: "u_span y_scale horizon ready unsuited age blind clean steady stalled rescues retreating "
+    "u_rest history u plan last_setpoint setpoint_range setpoint_changes last_x alarm next_era "
+    "excused changed misfit restlessness wariness flags",
     Estimator: "clock means covariances beliefs noise distrust motion wander trend predicted",
-    Sensors: "last resolution repeats changes missed frozen spikes",
-    Probe: "longest_hold draws steps boldness retreating centre offset holds",
-    Revision: "covariances origin",
+    Sensors: "last resolution repeats changes missed frozen pegged spikes",
+    Probe: "longest_hold draws steps boldness retreating centre offset excess holds",
+    Revision: "covariances origin added",
     Rollout: "tape slopes variances",
     Cache: "cursor fits capped vacancy wear",
 }
@@ -68,7 +69,7 @@ def new_loop(cache: Cache, structure: Structure, horizon: int, seed: int) -> Loo
         for column, lag in zip(structure.columns, structure.lags, strict=True)
     ]
     per_output = ("y", "y_min", "y_max", "last_setpoint", "excess")
-    per_input = ("u", "u_min", "u_max", "du_max", "u_span", "u_safe", "applied", "u_last")
+    per_input = ("u", "u_min", "u_max", "du_max", "u_span", "u_safe", "applied", "u_last", "u_rest")
     vectors: dict[str, Any] = {name: np.full(outputs, np.nan) for name in per_output}
     vectors |= {name: np.full(inputs, np.nan) for name in per_input}
     return Loop(
@@ -90,26 +91,32 @@ def new_loop(cache: Cache, structure: Structure, horizon: int, seed: int) -> Loo
             resolution=np.full(outputs, np.inf),
             **{
                 name: np.zeros(outputs)
-                for name in ("repeats", "changes", "missed", "frozen", "spikes")
+                for name in ("repeats", "changes", "missed", "frozen", "pegged", "spikes")
             },
         ),
         probe=Probe(
             longest_hold=horizon,
+            reaction=2 * delay - 1,
+            excess=np.zeros(outputs),
             seed=seed % 2**32,
             amplitude=np.zeros(inputs),
-            centre=np.zeros(inputs),
+            centre=np.full(inputs, np.nan),
             offset=np.zeros(inputs),
             holds=np.zeros(inputs),
         ),
         revision=Revision(
             covariances=np.zeros((outputs, n + 1, n + 1)),
             origin=np.zeros(n),
+            added=np.zeros((outputs, inputs)),
             terms=np.zeros(n + 1),
             step=np.zeros(n + 1),
         ),
         states=np.array(states, np.int64),
         newest=np.array(
-            [np.r_[np.flatnonzero(cache.gains.steering == i), -1][0] for i in range(inputs)]
+            [
+                np.r_[np.flatnonzero(structure.columns == column), -1][0]
+                for column in range(outputs, structure.width)
+            ]
         ),
         first_lags=np.array([span[0] for span in spans[outputs:]], np.int64),
         delay=delay,

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from lazyctl.kernels.loop import BY_FALLBACK, BY_PROBE, FALLBACK_FAILED, Loop
+
 
 def check_fallback(fallback: Any) -> None:
     if fallback is not None and not callable(getattr(fallback, "step", fallback)):
@@ -12,19 +14,38 @@ def check_fallback(fallback: Any) -> None:
             "fallback must be a function (y, setpoint) -> u, or have such a step method; "
             f"got {fallback!r}. For a fixed input, use u_safe"
         )
+    if (signature := _signature(fallback)) is not None:
+        try:
+            signature.bind("y", "setpoint", **({"applied": "u"} if tracks_input(fallback) else {}))
+        except TypeError as error:
+            raise TypeError(f"fallback must take (y, setpoint); it takes {signature}") from error
 
 
 def tracks_input(fallback: Any) -> bool:
     """Whether the fallback takes `applied=`, which lets it take over without a bump."""
-    try:
-        return "applied" in inspect.signature(getattr(fallback, "step", fallback)).parameters
-    except (TypeError, ValueError):  # None, or compiled code with no signature
-        return False
+    return "applied" in getattr(_signature(fallback), "parameters", ())
 
 
-def consult(fallback: Any, y: np.ndarray, setpoint: np.ndarray, **extras: np.ndarray) -> Any:
-    """The fallback's input, or None if it fails: its trouble must not stop the loop."""
+def _signature(fallback: Any) -> inspect.Signature | None:
     try:
-        return np.array(getattr(fallback, "step", fallback)(y, setpoint, **extras), float).ravel()
-    except Exception:
+        return inspect.signature(getattr(fallback, "step", fallback))
+    except (TypeError, ValueError):  # None, or compiled code that has none
         return None
+
+
+def consult(fallback: Any, loop: Loop, source: int, applied: np.ndarray | None) -> None:
+    """Step the fallback, and plan its input if its turn has come. Its trouble stops nothing."""
+    # NaN would poison an integrator for good, and a stale reading would wind it up.
+    y = np.where(np.isnan(loop.y), loop.setpoints[0], loop.y)
+    extras = {} if applied is None else {"applied": applied}
+    try:
+        answer = getattr(fallback, "step", fallback)(y, loop.setpoints[0].copy(), **extras)
+        u = np.array(answer, float).reshape(loop.u.shape)
+    except Exception:
+        u = np.array(np.nan)
+    if source != BY_PROBE:
+        loop.probe.offset[:] = 0
+    if not np.isfinite(u).all():
+        loop.flags |= FALLBACK_FAILED
+    elif source in (BY_FALLBACK, BY_PROBE):
+        loop.plan[0] = u + loop.probe.offset

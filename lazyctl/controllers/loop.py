@@ -17,17 +17,19 @@ from lazyctl.controllers.status import Status, status_of
 from lazyctl.dynamics.narx import NARX
 from lazyctl.dynamics.response import Survey
 from lazyctl.files.archive import State
-from lazyctl.files.saveable import Saveable, restore_array
+from lazyctl.files.saveable import Saveable
 from lazyctl.kernels.cache import Cache
 from lazyctl.kernels.jit import precompile
 from lazyctl.kernels.learn import learn
-from lazyctl.kernels.loop import BY_FALLBACK, BY_LAW, BY_PROBE, POORLY_EXCITED, Loop, conclude
+from lazyctl.kernels.loop import BY_LAW, POORLY_EXCITED, Loop, conclude
 from lazyctl.kernels.observe import observe
 from lazyctl.kernels.query import answer_many
 from lazyctl.kernels.struct import Struct
 
 _REVIEW_PERIOD = 50  # steps between looks at a memory that is not ready
-_LEAST_PROBING = 150
+_LEAST_PROBING, _MOST_PROBING = 150, 3000
+_LONGEST_HOLD = 300
+_WIDEST_SPAN = 10  # times the inputs' range in the data
 
 KernelCalls = list[tuple[Callable[..., Any], tuple[Any, ...]]]
 
@@ -44,10 +46,13 @@ class Decision:
 
 
 def _setting(name: str) -> Any:
-    return property(
-        lambda self: getattr(self._settings, name),
-        lambda self, value: self._configure(dataclasses.replace(self._settings, **{name: value})),
-    )
+    def change(self: "Controller", value: Any) -> None:
+        settings = dataclasses.replace(self._settings, **{name: value})
+        if name == "u_safe":  # a bound that later moves past it just prevails
+            settings.check_safe_value()
+        self._configure(settings)
+
+    return property(lambda self: getattr(self._settings, name), change)
 
 
 class Controller(Saveable):
@@ -73,7 +78,7 @@ class Controller(Saveable):
         `fallback` acts; failing that, the input ramps to `u_safe`, or is held.
     fallback
         A function `(y, setpoint) -> u`, or an object with such a `step`. It is called at every
-        step, with NaN for faulty readings, and with `applied=` if it takes that.
+        step, with the set-point for a faulty reading, and with `applied=` if it takes that.
     probe
         How far a cold start may move each input from where it began, or from the fallback's
         input. By default, anywhere within the bounds; 0 turns probing off.
@@ -110,6 +115,8 @@ class Controller(Saveable):
                 "a controller needs a model with inputs and delay >= 1, since u[t] is chosen after "
                 "y[t] is read: fit it with u_lags >= 1 and without feedthrough"
             )
+        if max(model._rule.degrees(1)) < 1:
+            raise ValueError("a controller needs slopes: give the model a degree of 1 or 2")
         self._model, self._built, self._failure = copy.deepcopy(model), False, ""
         self._start_input: Any = None
         self._latest: Decision | None = None
@@ -118,9 +125,7 @@ class Controller(Saveable):
         self._configure(Settings(u_min=u_min, u_max=u_max, **options))
         if np.any(np.equal(self.u_min, self.u_max)):
             raise ValueError(f"u_min must be below u_max; got {u_min!r} and {u_max!r}")
-        limits = self._settings.arrays(*self._settings.channels())
-        if np.any((limits["u_safe"] < limits["u_min"]) | (limits["u_safe"] > limits["u_max"])):
-            raise ValueError(f"u_safe must lie between u_min and u_max; got {self.u_safe}")
+        self._settings.check_safe_value()
         if not (self.learn or model.n_samples):
             raise ValueError("the model is empty and learn=False: fit it first, or let it learn")
         if model._channels:
@@ -297,20 +302,14 @@ class Controller(Saveable):
             self._apply_law()
         if fallback is not None:
             # It must not take the probing on top of its input for a move of its own.
-            extras = {"applied": loop.u_last - dither} if self._fallback_tracks else {}
-            u = consult(fallback, loop.y.copy(), loop.setpoints[0].copy(), **extras)
-            usable = u is not None and u.shape == loop.u.shape and np.isfinite(u).all()
-            if usable and source in (BY_FALLBACK, BY_PROBE):
-                loop.plan[0] = u + (loop.probe.offset if source == BY_PROBE else 0)
-            if source != BY_PROBE:
-                loop.probe.offset[:] = 0
+            consult(fallback, loop, source, loop.u_last - dither if self._fallback_tracks else None)
         conclude(loop, source)
 
     def _finish(self) -> np.ndarray:
         loop = self._loop
         self._moment = object()
         self._end_step(learn(loop))
-        if not loop.ready:
+        if not (loop.ready or loop.unsuited):
             self._waited += 1
             if self._waited % _REVIEW_PERIOD == 0:
                 self._review_running()
@@ -361,7 +360,8 @@ class Controller(Saveable):
 
     def _forget(self) -> None:
         loop, outputs = self._loop, len(self._loop.y)
-        loop.age = loop.blind = loop.clean = loop.changed = 0
+        loop.age = loop.blind = loop.clean = loop.changed = loop.steady = loop.stalled = 0
+        loop.u_rest[:] = loop.probe.centre[:] = np.nan
         loop.flags = 0 if loop.ready else POORLY_EXCITED
         loop.history[:] = loop.last_setpoint[:] = loop.sensors.last[:] = loop.u[:] = np.nan
         loop.probe.offset[:] = loop.probe.holds[:] = loop.sensors.frozen[:] = 0
@@ -396,19 +396,33 @@ class Controller(Saveable):
         probing = self.learn and probe.amplitude.any() and not self.manual
         if probing and probe.steps < _LEAST_PROBING:
             return
-        survey = self._survey()
-        if survey and (readiness.outputs_moved(survey) if probing else self._well_excited(survey)):
+        survey, memory = self._survey(), self._model._learner.memory
+        if survey and (
+            readiness.answered(memory, survey) if probing else self._well_excited(survey)
+        ):
             try:
                 self._become_ready(survey)
             except ValueError as refusal:
                 self._loop.unsuited, self._failure = True, str(refusal)
+        elif probe.steps >= _MOST_PROBING:
+            self._loop.unsuited = True
+            self._failure = (
+                f"{probe.steps} steps of probing showed no effect of the inputs: check the "
+                "actuators, sensors and delay, or raise probe, and make a new controller"
+            )
         elif probing:
-            probe.longest_hold = min(1.5 * probe.longest_hold, 1000)  # the plant may be slow
+            probe.longest_hold = min(
+                1.5 * probe.longest_hold, _LONGEST_HOLD
+            )  # the plant may be slow
 
     def _become_ready(self, survey: Survey) -> None:
         loop = self._loop
         loop.ready, loop.age = True, 0
         loop.estimator.noise[:] = np.maximum(survey.noise(), 1e-4 * survey.deviation) ** 2
+        # Bounds far wider than the data say nothing of what a large move is.
+        memory, newest = self._model._learner.memory, loop.newest[: len(loop.u)]
+        ranges = np.where(newest >= 0, (memory.high - memory.low)[newest], 0)
+        np.minimum(loop.u_span, _WIDEST_SPAN * ranges, out=loop.u_span, where=ranges > 0)
         self._adopt_survey(survey)
 
     # Saving
@@ -425,7 +439,6 @@ class Controller(Saveable):
             "failure": self._failure,
         }
         if self._built:
-            state["u_span"] = self._loop.u_span.copy()
             state["parts"] = assembly.snapshot(self._parts())
             state["models"] = {k: assembly.cached_models(c) for k, c in self._caches().items()}
         return state
@@ -444,7 +457,6 @@ class Controller(Saveable):
         if "parts" in state:
             self._build()
             longest = self._loop.horizon
-            restore_array(self._loop.u_span, state["u_span"])
             assembly.restore(self._parts(), state["parts"])
             for label, cache in self._caches().items():
                 assembly.restore_models(cache, state["models"][label])

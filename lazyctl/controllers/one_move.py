@@ -10,7 +10,7 @@ from lazyctl.kernels.riccati import new_riccati
 
 _ALTERNATIVES = "Use OptimalController, or SelfTuningController with its default design"
 _UNSTABLE_ZERO = 1.05  # a fitted zero scatters
-_RINGING_ZERO = 1.25  # for a negative real part, which the price of moves tames near the circle
+_RINGING_ZERO = 1.4  # for a negative real part, which the price of moves tames near the circle
 
 
 def new_one_move(
@@ -58,10 +58,10 @@ def require_invertible_shape(structure: Structure, law: str) -> None:
 def require_stable_inverse(survey: Survey, law: str) -> None:
     zeros = survey.zeros()
     excess = np.abs(zeros) / np.where(zeros.real > 0, _UNSTABLE_ZERO, _RINGING_ZERO)
-    if np.median(excess.max(axis=1, initial=0)) > 1:
-        zero = np.median(np.abs(zeros).max(axis=1))
+    zero = np.median(np.abs(zeros).max(axis=1, initial=0))
+    if np.quantile(excess.max(axis=1, initial=0), 0.25) > 1:
         raise ValueError(
             f"{law} cannot serve this plant, whose inverse is unstable (a zero of modulus "
-            f"{zero:.2f}): it is non-minimum-phase, or its delay is longer than the model's. "
-            + _ALTERNATIVES
+            f"{zero:.2f}): it is non-minimum-phase, or its delay is longer than the model's, "
+            "or noise hides its first response. " + _ALTERNATIVES
         )

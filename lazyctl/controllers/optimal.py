@@ -15,8 +15,21 @@ from lazyctl.kernels.lanes import aligned, padded
 from lazyctl.kernels.optimal import Optimal, optimise
 from lazyctl.kernels.qp import new_qp
 
-_AUTOMATIC_MOVES = (8, 25)  # the fewest and most steps planned beyond the dead time
-_LONGEST_HORIZON = 500
+_AUTOMATIC_MOVES = (8, 50)  # the fewest and most steps planned beyond the dead time
+_LONGEST_RISE, _LONGEST_HORIZON = 30, 500
+
+
+def _weights(name: str) -> Any:
+    def change(self: "OptimalController", value: ArrayLike) -> None:
+        weights = np.array(as_numbers(value, name))
+        if not np.all(np.isfinite(weights) & (weights >= 0)):
+            raise ValueError(f"{name} must be finite and not negative; got {weights}")
+        if self._built:
+            live = getattr(self._law, name)
+            live[:] = per_channel(weights, name, len(live))
+        self._weights[name], self._moment = weights, object()
+
+    return property(lambda self: self._weights[name].tolist(), change)
 
 
 class OptimalController(Controller):
@@ -27,7 +40,7 @@ class OptimalController(Controller):
     horizon : int, optional
         Steps predicted, dead time included. By default it comes from the model's step response.
     y_weights, move_weights : one number, or one per channel
-        Multiply the cost of tracking errors and of input moves.
+        Multiply the cost of tracking errors and of input moves. May be set while running.
     max_rounds : int
         The most linearisations in a step. Each one only improves the plan.
     **options
@@ -45,6 +58,8 @@ class OptimalController(Controller):
     2.00
     """
 
+    y_weights, move_weights = _weights("y_weights"), _weights("move_weights")
+
     def __init__(
         self,
         model: NARX,
@@ -59,13 +74,8 @@ class OptimalController(Controller):
     ) -> None:
         self._horizon = None if horizon is None else whole_number(horizon, "horizon", 1)
         self._rounds = whole_number(max_rounds, "max_rounds", 1)
-        self._weights = {
-            "y_weights": as_numbers(y_weights, "y_weights"),
-            "move_weights": as_numbers(move_weights, "move_weights"),
-        }
-        for name, weights in self._weights.items():
-            if not np.all(np.isfinite(weights) & (weights >= 0)):
-                raise ValueError(f"{name} must be finite and not negative; got {weights}")
+        self._built, self._weights = False, dict[str, np.ndarray]()
+        self.y_weights, self.move_weights = y_weights, move_weights
         super().__init__(model, u_min=u_min, u_max=u_max, **options)
         self._longest_horizon()
 
@@ -105,8 +115,10 @@ class OptimalController(Controller):
 
     def _adopt_survey(self, survey: Survey) -> None:
         if self._horizon is None:
-            delay = max(survey.structure.delays)
-            self._loop.horizon = delay + int(np.clip(survey.rise_time() - delay, *_AUTOMATIC_MOVES))
+            loop, delay = self._loop, max(survey.structure.delays)
+            ramp = np.max(loop.u_span / loop.du_max) / 2
+            moves = min(survey.rise_time() - delay, _LONGEST_RISE) + ramp
+            loop.horizon = delay + int(np.clip(moves, *_AUTOMATIC_MOVES))
 
     def _apply_law(self) -> None:
         optimise(self._loop, self._law)

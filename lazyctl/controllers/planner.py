@@ -147,6 +147,7 @@ class Planner(Controller):
 
     def _build_law(self) -> None:
         loop, plans = self._loop, self._plans
+        loop.tracks = False
         self._batch = Batch(
             u=np.zeros((plans, loop.horizon, len(loop.u))),
             y=np.zeros((plans, loop.horizon, len(loop.y))),

@@ -82,6 +82,11 @@ class Settings:
             raise ValueError(f"probe must be an amplitude, or 0 for none; got {self.probe}")
         return a
 
+    def check_safe_value(self) -> None:
+        a = self.arrays(*self.channels())
+        if np.any((a["u_safe"] < a["u_min"]) | (a["u_safe"] > a["u_max"])):
+            raise ValueError(f"u_safe must lie between u_min and u_max; got {self.u_safe}")
+
     def apply(self, loop: Loop) -> None:
         arrays = self.arrays(len(loop.y), len(loop.u))
         loop.probe.amplitude[:] = arrays.pop("probe")
@@ -89,5 +94,7 @@ class Settings:
             del arrays["y_scale"]
         for name, values in arrays.items():
             getattr(loop, name)[:] = values
+        limited = np.isfinite([loop.y_min, loop.y_max]).any()
+        loop.probe.ramp = 80 + 10 * loop.delay if limited else 30
         loop.fixed_scale = self.y_scale is not None
         loop.learn, loop.manual, loop.ride_through = self.learn, self.manual, self.ride_through

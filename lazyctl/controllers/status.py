@@ -22,6 +22,7 @@ class Flag(enum.Flag):
     LAW_FAILED = loop.LAW_FAILED
     OUTPUT_LIMIT = loop.OUTPUT_LIMIT
     WORK_CAPPED = loop.WORK_CAPPED
+    FALLBACK_FAILED = loop.FALLBACK_FAILED
 
 
 _MESSAGES = {
@@ -34,9 +35,10 @@ _MESSAGES = {
     Flag.PROBING: "probing: exciting the plant to learn it",
     Flag.MANUAL: "manual: following the applied input",
     Flag.BAD_SETPOINT: "bad set-point: it is not finite, so the last good one stands",
-    Flag.LAW_FAILED: "law failed: it found no better input than its last plan's",
+    Flag.LAW_FAILED: "law failed: it gave no usable input, or held one at the wrong bound",
     Flag.OUTPUT_LIMIT: "output limit: an output is, or is planned to be, beyond y_min or y_max",
     Flag.WORK_CAPPED: "work capped: this is the best plan found within the step's budget",
+    Flag.FALLBACK_FAILED: "fallback failed: it raised, or returned no finite value per input",
 }
 
 

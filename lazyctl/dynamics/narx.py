@@ -49,7 +49,7 @@ class NARX(Saveable):
         `simulate` and `forecast` keep within them.
     **local
         The options of `LazyRegressor`. Here the defaults are `kernel="smooth"`, `relevance=True`,
-        `ridge=(1e-6, 1e-3)` and `degree=(1, 2)`, or 1 with more than 14 regressors.
+        `ridge=(1e-6, 1e-2)` and `degree=(1, 2)`, or 1 with more than 14 regressors.
     """
 
     diagnosis: Any = None  # set by `identify`, until the next `fit`; never saved or copied

@@ -13,9 +13,10 @@ from lazyctl.kernels.rollout import predict
 from lazyctl.kernels.sensor import credible, quantum
 
 _MOTION = 0.2  # a scaled distance over which the model's error changes completely
-_AT_REST = 0.2  # of full motion
+AT_REST = 0.2  # of full motion
 _LEAST_ERROR = 0.07  # the share of PRESS that is blamed on the model, however noisy the sensor
 _UNUSUAL, _WILD, _SLACK = 9.0, 16.0, 2.2  # squared errors, over their usual size
+_USUAL_TRAVEL = 0.02  # of the span per step
 _FOREIGN = 3.0  # the novelty that counts as outside the data
 _LEAST_WARINESS, _WARINESS_PER_MISFIT, _WARINESS_PER_NOVELTY = 0.06, 60.0, 0.3
 
@@ -131,7 +132,10 @@ def _take_reading(loop: Loop, output: int) -> float:
     if loop.age <= loop.rollout.now:  # the past is assumed, not known
         for f in range(len(estimator.covariances)):
             estimator.covariances[f, head, head] += max(error * error - 9 * variance, 0.0)
-    if credible(loop.sensors, output, error, variance, scale):
+    moved = 0.0
+    for i in range(len(loop.u)):
+        moved = max(moved, abs(loop.u_last[i] - loop.u_rest[i]) / loop.u_span[i])
+    if credible(loop.sensors, output, error, variance, scale, moved):
         coarse = loop.sensors.repeats[output] > 0  # or its smallest change so far means little
         least_noise = (1e-4 * scale) ** 2 + coarse * quantum(loop.sensors, output, scale) ** 2 / 12
         correct(estimator, output, reading, least_noise)
@@ -146,21 +150,30 @@ def _watch_for_change(loop: Loop, surprise: float) -> None:
     estimator, depth = loop.estimator, loop.rollout.now
     upset = estimator.beliefs[0] < 0.7 or surprise > _UNUSUAL
     loop.excused = max(loop.excused - 1, 0)
-    if loop.age <= depth or (upset and estimator.motion < _AT_REST):
+    if loop.age <= depth or (upset and estimator.motion < AT_REST):
         loop.excused = 2 * depth
     if loop.excused and loop.age > 3 * depth:
         loop.clean = 0
     if not (loop.excused or loop.blind or not usable(loop.y)):
         loop.alarm = max(loop.alarm + surprise - _SLACK, 0.0)
     if loop.alarm > CHANGE_ALARM:
-        loop.changed = 2 * loop.horizon
+        loop.changed = max(2 * loop.horizon, 20)
 
 
 @kernel
 def _set_wariness(loop: Loop, miss: float) -> None:
-    """Moves cost more while they are predicted badly. This damps a loop whose gain has grown."""
+    """Moves cost more while they are predicted badly, or go on at a steady set-point."""
+    if loop.steady > max(loop.horizon, 15) and not loop.manual:
+        travel = 0.0
+        for i in range(len(loop.u)):
+            move = loop.u_last[i] - loop.history[-3, len(loop.y) + i]
+            travel = max(travel, abs(move) / min(loop.u_span[i], 25 * loop.du_max[i]))
+        excess = clip(travel / _USUAL_TRAVEL - 1, -0.5, 10.0)
+        loop.restlessness = clip(loop.restlessness + 0.05 * excess, 0.0, 8.0)
     loop.misfit += 0.2 * (miss - loop.misfit)
-    loop.wariness = _LEAST_WARINESS + _WARINESS_PER_MISFIT * loop.misfit
+    loop.wariness = (
+        _LEAST_WARINESS * math.exp(loop.restlessness) + _WARINESS_PER_MISFIT * loop.misfit
+    )
     novelty = loop.rollout.novelties[1]
     if novelty > _FOREIGN:
         loop.flags |= OUTSIDE_DATA

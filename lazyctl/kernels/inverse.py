@@ -12,6 +12,8 @@ from lazyctl.kernels.rollout import roll
 from lazyctl.kernels.struct import Indices, Struct, Vector
 from lazyctl.kernels.tree import read_sample
 
+_NEAR = 0.05  # of y_scale: from this close to the target, refining needs no proposal
+
 
 class Inverse(Struct):
     cache: Cache  # over the inverse memory, which mirrors the forward one slot for slot
@@ -65,13 +67,16 @@ def _propose(loop: Loop, law: Inverse) -> None:
 @kernel
 def invert(loop: Loop, law: Inverse) -> None:
     hold(loop)
-    _propose(loop, law)
     if not law.refines:
+        _propose(loop, law)
         copy(law.forward.trial[0], loop.plan[0])
         return
     design(loop, law.forward)
-    if not improves(loop, law.forward, cost(loop, law.forward, loop.plan)):
-        roll(loop.rollout, loop.plan[:1], loop.delay, loop.delay)
+    holding = cost(loop, law.forward, loop.plan)
+    if holding > _NEAR**2:
+        _propose(loop, law)
+        if not improves(loop, law.forward, holding):
+            roll(loop.rollout, loop.plan[:1], loop.delay, loop.delay)
     refine(loop, law.forward)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from lazyctl.kernels.algebra import fill
 from lazyctl.kernels.cache import close_step, model_at, wear_out
 from lazyctl.kernels.estimator import BLEND, drop_loads
+from lazyctl.kernels.gains import fit_globally
 from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.lags import gather
 from lazyctl.kernels.loop import CHANGE_ALARM, Loop
@@ -15,7 +16,7 @@ from lazyctl.kernels.models import evaluate
 from lazyctl.kernels.query import usable
 from lazyctl.kernels.revision import reopen, revise
 from lazyctl.kernels.search import search
-from lazyctl.kernels.sensor import quantum
+from lazyctl.kernels.sensor import quantum, rarely_repeats
 from lazyctl.kernels.tree import read_sample, slot_at
 
 SKIPPED = -2
@@ -49,24 +50,25 @@ def learn(loop: Loop) -> int:
 
 @kernel
 def _begin_era(loop: Loop) -> None:
-    rollout, x = loop.rollout, loop.last_x
+    rollout = loop.rollout
     memory, columns = rollout.cache.fitter.memory, rollout.regressors.columns
     memory.era += 1
-    loop.next_era = memory.seen + 3 * len(x)
+    loop.next_era = memory.seen + 3 * memory.inputs
     fill(rollout.cache.vacancy, np.inf)
     drop_loads(loop.estimator)
-    for output in range(len(loop.y)):
-        reopen(loop.revision, memory, x, output, rollout.slopes[1, output], columns)
+    fit_globally(rollout.cache.gains, rollout.cache.fitter)
+    reopen(loop.revision, memory, rollout.cache.gains, columns)
 
 
 @kernel
 def _stuck(loop: Loop) -> bool:
     """Whether a reading repeats against the model's word: the sensor may be freezing."""
     stuck = False
-    for output in range(len(loop.y) if loop.ready else 0):
+    for output in range(len(loop.y)):
         slack = 2 * quantum(loop.sensors, output, loop.y_scale[output])
         gap = abs(loop.estimator.predicted[output] - loop.y[output])
-        stuck |= loop.sensors.repeats[output] > 0 and gap > slack
+        suspect = gap > slack if loop.ready else rarely_repeats(loop.sensors, output)
+        stuck |= loop.sensors.repeats[output] > 0 and suspect
     return stuck
 
 
@@ -75,11 +77,12 @@ def _compare(loop: Loop) -> float:
     """The model's squared error on the sample, over its expected value. Revises older eras."""
     cache, x = loop.rollout.cache, loop.rollout.regressors.x
     slot, surprise = model_at(cache, x), 0.0
+    fit_globally(cache.gains, cache.fitter)
     for output in range(len(loop.y)):
         error = loop.y[output] - evaluate(cache.models, slot, x, output, loop.gradient)
         expected = max(cache.models.variances[slot, output], loop.estimator.noise[output])
         surprise = max(surprise, error * error / expected)
-        if revise(loop.revision, cache.fitter.memory, x, output, error, expected):
+        if revise(loop.revision, cache.fitter.memory, cache.gains, x, output, error, expected):
             fill(cache.vacancy, np.inf)
             loop.revised = True
     return surprise

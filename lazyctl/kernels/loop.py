@@ -14,13 +14,13 @@ from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
 # Status flags
 SATURATED, OUTSIDE_DATA, POORLY_EXCITED, SENSOR_FAULT, PLANT_CHANGED = 1, 2, 4, 8, 16
 FELL_BACK, PROBING, MANUAL, BAD_SETPOINT, LAW_FAILED = 32, 64, 128, 256, 512
-OUTPUT_LIMIT, WORK_CAPPED = 1024, 2048
+OUTPUT_LIMIT, WORK_CAPPED, FALLBACK_FAILED = 1024, 2048, 4096
 
 # Who chooses a step's input
 BY_LAW, BY_PROBE, BY_FALLBACK, BY_HAND = range(4)
 
 CHANGE_ALARM = 30.0  # the evidence at which a new era begins
-_STRIDE = 0.2  # of the span
+_STRIDE, _TOUCH = 0.2, 1e-6  # of the span
 
 
 class Loop(Struct):
@@ -30,7 +30,7 @@ class Loop(Struct):
     probe: Probe
     revision: Revision
     states: Indices  # per regressor: the estimator's state that moves it, or -1
-    newest: Indices  # per input: the regressor of its newest lag, or -1
+    newest: Indices  # per input, then per disturbance: the regressor of its newest lag, or -1
     first_lags: Indices  # per input
     delay: int  # the newest lag of any input
     # Settings
@@ -43,6 +43,7 @@ class Loop(Struct):
     y_max: Vector
     y_scale: Vector
     fixed_scale: bool
+    tracks: bool = True  # the law aims at the set-point
     learn: bool
     manual: bool = False
     reports_cap: bool = False  # the user set the budget of fits; the default one is routine
@@ -59,6 +60,11 @@ class Loop(Struct):
     age: int = 0  # steps since the estimator started
     blind: int = 0  # steps in a row with a faulty output
     clean: int = 0  # steps in a row with sound signals and a steady load
+    steady: int = 0  # steps since the set-point last moved
+    stalled: int = 0  # steps at the wrong bound; if negative, steps left of leaving it
+    rescues: int = 0  # from there, since the error was last small
+    retreating: bool = False  # to `u_rest`
+    u_rest: Vector  # the input when the plant was last seen to rest
     history: Matrix  # a tape of what was measured and applied; its last row is now
     u: Vector  # the input returned
     plan: Matrix  # (step, input)
@@ -71,13 +77,21 @@ class Loop(Struct):
     next_era: int = 0  # the samples to have seen before another era may begin
     changed: int = 0  # steps for which to go on reporting it
     misfit: float = 0.0  # the recent error in predicting moves, as a share of y_scale
+    restlessness: float = 0.0  # grows while the input chatters at a steady set-point
+    wariness: float = 0.0  # the price of a squared move, on top of a law's own
     flags: int = 0
     # Scratch
-    wariness: float = 0.0  # the price of a squared move, on top of a law's own
     revised: bool = False  # this step changed the older samples
     u_last: Vector  # the input that acted until now
     excess: Vector  # per output
     gradient: Vector
+
+
+@kernel
+def at_bound(loop: Loop, i: int, u: float) -> int:
+    """1 at the upper bound, -1 at the lower, else 0."""
+    touch = _TOUCH * loop.u_span[i]
+    return 1 if u >= loop.u_max[i] - touch else -1 if u <= loop.u_min[i] + touch else 0
 
 
 @kernel
@@ -122,9 +136,8 @@ def conclude(loop: Loop, source: int) -> None:
             loop.flags |= LAW_FAILED
         low, high = move_limits(loop, i, loop.u_last[i])
         loop.u[i] = clip(wanted, low, high)
-        touch = 1e-6 * loop.u_span[i]
-        at_bound = not loop.u_min[i] + touch < loop.u[i] < loop.u_max[i] - touch
-        if at_bound or abs(loop.u[i] - loop.u_last[i]) > loop.du_max[i] - touch:
+        at_rate = abs(loop.u[i] - loop.u_last[i]) > loop.du_max[i] - _TOUCH * loop.u_span[i]
+        if at_rate or at_bound(loop, i, loop.u[i]):
             loop.flags |= SATURATED
     if source != BY_LAW:
         for step in range(len(loop.plan)):

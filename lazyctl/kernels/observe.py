@@ -5,32 +5,23 @@ import math
 import numpy as np
 
 from lazyctl.kernels.algebra import clip, copy
+from lazyctl.kernels.authority import choose_source
 from lazyctl.kernels.estimate import estimate, lay_tape, start
-from lazyctl.kernels.gains import fit_globally
 from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.loop import (
     BAD_SETPOINT,
-    BY_FALLBACK,
-    BY_HAND,
     BY_LAW,
-    BY_PROBE,
-    FELL_BACK,
-    LAW_FAILED,
-    MANUAL,
     OUTPUT_LIMIT,
     PLANT_CHANGED,
-    POORLY_EXCITED,
-    PROBING,
     SENSOR_FAULT,
     Loop,
     limit_plan,
 )
-from lazyctl.kernels.probe import explore
 from lazyctl.kernels.query import LARGEST, usable
-from lazyctl.kernels.sensor import note, plausible
+from lazyctl.kernels.sensor import credible_unaided, note, within
 from lazyctl.kernels.struct import Matrix
 
-_SAFE_RAMP = 0.05  # of the span per step, where there is no rate limit
+_OUTPUT_RANGES, _DISTURBANCE_RANGES = 10.0, 100.0  # how far beyond the data a reading may be
 
 
 @kernel
@@ -39,6 +30,7 @@ def observe(loop: Loop) -> int:
     loop.flags = 0
     loop.changed = max(loop.changed - 1, 0)
     loop.clean += 1
+    loop.steady += 1
     _shift_up(loop.history)
     _shift_up(loop.plan)
     _take_inputs(loop)
@@ -64,7 +56,8 @@ def observe(loop: Loop) -> int:
         if loop.y[output] < loop.y_min[output] or loop.y[output] > loop.y_max[output]:
             loop.flags |= OUTPUT_LIMIT
     _take_setpoints(loop)
-    source = _choose_source(loop)
+    loop.retreating &= loop.blind > 0 or not loop.ready or loop.unsuited
+    source = choose_source(loop)
     if source == BY_LAW:
         lay_tape(loop, 0)
         limit_plan(loop, loop.plan)
@@ -91,28 +84,34 @@ def _take_inputs(loop: Loop) -> None:
 @kernel
 def _take_outputs(loop: Loop) -> None:
     """Replace the readings that cannot be true by NaN."""
-    memory = loop.rollout.cache.fitter.memory
+    memory, probing = loop.rollout.cache.fitter.memory, loop.probe.steps > 0 and not loop.manual
     for output in range(len(loop.y)):
         low, high = memory.low[memory.inputs + output], memory.high[memory.inputs + output]
         # Until the plant has been explored, its range says little about what is possible.
-        known = loop.ready or (loop.fixed_scale and memory.count > 0)
-        if not known:
-            low, high = np.inf, -np.inf
-        if plausible(loop.y[output], low, high, loop.y_scale[output]):
-            note(loop.sensors, output, loop.y[output])
-            if loop.sensors.frozen[output]:
-                loop.y[output] = np.nan
-        else:
+        known = loop.ready or loop.fixed_scale
+        room = _OUTPUT_RANGES * max(high - low, loop.y_scale[output]) if known else np.inf
+        sound = within(loop.y[output], low, high, room)
+        if sound:
+            note(loop.sensors, output, loop.y[output], low, high)
+            if not loop.ready:
+                sound = credible_unaided(loop.sensors, output, low, high, probing)
+        if not sound or loop.sensors.frozen[output]:
             loop.y[output] = np.nan
 
 
 @kernel
 def _take_disturbances(loop: Loop) -> None:
-    first = len(loop.y) + len(loop.u)
+    """A bad value is replaced by the last good one, or else by the data's mean."""
+    first, memory = len(loop.y) + len(loop.u), loop.rollout.cache.fitter.memory
     for j in range(loop.disturbances.shape[1]):
-        good = loop.history[-2, first + j]
+        good, k = loop.history[-2, first + j], loop.newest[len(loop.u) + j]
+        low, high = np.inf, -np.inf
+        if loop.ready and k >= 0 and memory.deviation[k]:
+            low, high = memory.low[k], memory.high[k]
+        if loop.ready and math.isnan(good):
+            good = memory.mean[k] if k >= 0 else 0.0
         for step in range(len(loop.disturbances)):
-            if abs(loop.disturbances[step, j]) < LARGEST:
+            if within(loop.disturbances[step, j], low, high, _DISTURBANCE_RANGES * (high - low)):
                 good = loop.disturbances[step, j]
             else:
                 loop.flags |= SENSOR_FAULT
@@ -133,6 +132,8 @@ def _take_setpoints(loop: Loop) -> None:
             loop.setpoints[step, output] = good
         now = loop.last_setpoint[output] = loop.setpoints[0, output]
         low, high = loop.setpoint_range[0, output], loop.setpoint_range[1, output]
+        if abs(now - last) > 0.01 * loop.y_scale[output]:
+            loop.steady = 0
         if now != last and abs(now) < LARGEST:
             loop.setpoint_changes += 1
             loop.setpoint_range[0, output] = min(low, now)
@@ -149,50 +150,3 @@ def _update_scale(loop: Loop) -> None:
         if loop.setpoint_changes < 3 * len(loop.y) or not scale > 0:
             scale = 3 * deviation
         loop.y_scale[output] = clip(scale, 0.3 * deviation, 6 * deviation) if deviation else 1.0
-
-
-@kernel
-def _choose_source(loop: Loop) -> int:
-    copy(loop.u_last, loop.u)
-    if not loop.ready:
-        loop.flags |= POORLY_EXCITED
-    if loop.unsuited:
-        loop.flags |= LAW_FAILED
-    if loop.ready and loop.age and not (loop.manual or loop.unsuited):
-        return BY_LAW
-    copy(loop.u_last, loop.plan[0])
-    if loop.manual:
-        loop.flags |= MANUAL
-        return BY_HAND
-    if 0 < loop.blind <= loop.ride_through:
-        return BY_HAND
-    probes = False
-    for amplitude in loop.probe.amplitude:
-        probes |= amplitude > 0
-    if probes and loop.learn and not (loop.ready or loop.blind):
-        _explore(loop)
-        return BY_PROBE
-    loop.flags |= FELL_BACK
-    for i in range(len(loop.u)):
-        if not math.isnan(loop.u_safe[i]):
-            ramp = loop.du_max[i] if loop.du_max[i] < np.inf else _SAFE_RAMP * loop.u_span[i]
-            loop.plan[0, i] = clip(loop.u_safe[i], loop.u_last[i] - ramp, loop.u_last[i] + ramp)
-    return BY_FALLBACK
-
-
-@kernel
-def _explore(loop: Loop) -> None:
-    probe, history = loop.probe, loop.history
-    loop.flags |= PROBING
-    if probe.steps == 0:
-        copy(loop.u_last, probe.centre)
-    for output in range(len(loop.y)):
-        trend = (history[-1, output] - history[-3, output]) / 2
-        heading = loop.y[output] + (0.0 if math.isnan(trend) else trend * (loop.delay + 2))
-        loop.excess[output] = heading - clip(heading, loop.y_min[output], loop.y_max[output])
-    cache = loop.rollout.cache
-    fit_globally(cache.gains, cache.fitter)
-    explore(probe, loop.u_min, loop.u_max, loop.excess, cache.gains.overall)
-    for i in range(len(loop.u)):
-        centre = clip(probe.centre[i], loop.u_min[i], loop.u_max[i])
-        loop.plan[0, i] = centre + probe.offset[i]

@@ -17,6 +17,7 @@ from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
 
 _ROUNDS, _DOUBLINGS = 3, 6
 _WARINESS = 0.02  # converts it from a cost in absolute errors to one in squared errors
+_RESTRAINT = 0.15
 _DISCOUNT = math.sqrt(0.995)  # keeps the cost finite when an error cannot be removed
 
 
@@ -55,7 +56,14 @@ def hold(loop: Loop) -> None:
 @kernel
 def _price(loop: Loop, law: OneMove) -> float:
     """Of a squared move."""
-    return law.move_weight**2 + _WARINESS * loop.wariness
+    # An LQ design that asks for much more than the rate limit gives would oscillate.
+    error = slowness = 0.0
+    for output in range(len(loop.y)):
+        gap = loop.rollout.tape[loop.rollout.now, output] - target(loop, output, 0.0)
+        error = max(error, min(abs(gap) / loop.y_scale[output], 1.0))
+    for i in range(len(loop.u) if law.looks_ahead else 0):
+        slowness = max(slowness, loop.u_span[i] / loop.du_max[i])
+    return law.move_weight**2 + _WARINESS * loop.wariness + (_RESTRAINT * error * slowness) ** 2
 
 
 @kernel
@@ -91,12 +99,13 @@ def design(loop: Loop, law: OneMove) -> None:
         elif column < outputs + len(effect):
             effect[column - outputs, row] = 1.0
     if law.looks_ahead:
+        price = _price(loop, law)
         for s in range(len(r.a)):
             for other in range(len(r.a)):
                 r.a[s, other] *= _DISCOUNT
                 r.g[s, other] = 0.0
                 for i in range(len(effect)):
-                    r.g[s, other] += effect[i, s] * effect[i, other] / _price(loop, law)
+                    r.g[s, other] += effect[i, s] * effect[i, other] / price
         double(r, _DOUBLINGS)
 
 

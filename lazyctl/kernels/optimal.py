@@ -24,7 +24,7 @@ from lazyctl.kernels.qp import QP, solve
 from lazyctl.kernels.rollout import roll
 from lazyctl.kernels.struct import Matrix, Struct, Vector
 
-_MOVE_PRICE = 0.115
+_MOVE_PRICE, _LATE_PRICE = 0.115, 100.0
 _SMALL_ERROR, _SMALL_MOVE = 0.025, 0.005  # s, below which the cost is quadratic
 _WORTHWHILE = 0.01  # the share of the cost that a round must save for another to follow
 _REWEIGHTINGS = 3
@@ -103,6 +103,12 @@ def _move(loop: Loop, plan: Matrix, step: int, i: int) -> float:
 
 
 @kernel
+def _wariness(loop: Loop, plan: Matrix, step: int) -> float:
+    """Late moves cost more. They would exploit an inverse response, and pay beyond the horizon."""
+    return loop.wariness + _LATE_PRICE * max(2 * step / len(plan) - 1, 0.0) ** 2
+
+
+@kernel
 def _cost(loop: Loop, law: Optimal, plan: Matrix) -> float:
     cost = 0.0
     for step in range(loop.delay, loop.horizon + 1):
@@ -112,7 +118,7 @@ def _cost(loop: Loop, law: Optimal, plan: Matrix) -> float:
             cost += 0.5 * _STIFFNESS * _overshoot(loop, step, output) ** 2
     for step in range(len(plan)):
         for i in range(plan.shape[1]):
-            cost += 0.5 * loop.wariness * _move(loop, plan, step, i) ** 2
+            cost += 0.5 * _wariness(loop, plan, step) * _move(loop, plan, step, i) ** 2
             move = _MOVE_PRICE * law.move_weights[i] * _move(loop, plan, step, i)
             cost += math.sqrt(move**2 + _SMALL_MOVE**2) - _SMALL_MOVE
     return cost
@@ -202,7 +208,9 @@ def _solve_reweighted(loop: Loop, law: Optimal, plan: Matrix) -> bool:
             step, i, previous = unknown // inputs, unknown % inputs, unknown - inputs
             move, price = _move(loop, plan, step, i), _MOVE_PRICE * law.move_weights[i]
             changed = move + x[unknown] - (x[previous] if step else 0.0)
-            weight = price**2 / math.sqrt((price * changed) ** 2 + _SMALL_MOVE**2) + loop.wariness
+            weight = price**2 / math.sqrt((price * changed) ** 2 + _SMALL_MOVE**2) + _wariness(
+                loop, plan, step
+            )
             qp.hessian[unknown, unknown] += weight + 1e-9
             qp.hessian[unknown, size] += weight * move
             if step:

@@ -6,20 +6,23 @@ from lazyctl.kernels.algebra import clip
 from lazyctl.kernels.jit import kernel
 from lazyctl.kernels.struct import Matrix, Struct, Vector
 
-_GENTLE_START = 0.15  # the share of the amplitude used at first
-_RAMP = 30  # steps to reach the full amplitude
+_HEAD_START = 4  # steps up the ramp
+_LEAST_BOLDNESS = 0.08
 
 
 class Probe(Struct):
     amplitude: Vector  # per input: the largest departure from the centre
     longest_hold: float
+    ramp: float = 30.0  # steps to reach the full amplitude
+    reaction: float  # steps to reach the full retreat
     seed: int
     draws: int = 0
     steps: int = 0
     boldness: float = 1.0  # shrinks at each approach to an output limit
-    retreating: bool = False
+    retreating: int = 0  # steps in a row
     centre: Vector  # per input
     offset: Vector  # per input: the current departure
+    excess: Vector  # per output, at the last step
     holds: Vector  # per input: steps left at this level
 
 
@@ -41,13 +44,17 @@ def explore(probe: Probe, u_min: Vector, u_max: Vector, excess: Vector, gains: M
     which way leads back.
     """
     probe.steps += 1
-    endangered = False
+    endangered = turned = False
     for output in range(len(excess)):
         endangered |= excess[output] != 0
-    if endangered and not probe.retreating:
-        probe.boldness = max(0.8 * probe.boldness, _GENTLE_START)
-    probe.retreating = endangered
-    share = min(_GENTLE_START + probe.steps / _RAMP, 1.0) * probe.boldness
+        turned |= excess[output] * probe.excess[output] < 0
+        probe.excess[output] = excess[output]
+    probe.retreating = 0 if not endangered else 1 if turned else probe.retreating + 1
+    if probe.retreating == 1:
+        probe.boldness = max(0.7 * probe.boldness, _LEAST_BOLDNESS)
+    elif probe.retreating > probe.longest_hold:  # too timid to turn the plant round
+        probe.boldness = min(1.2 * probe.boldness, 1.0)
+    share = min((probe.steps + _HEAD_START) / probe.ramp, 1.0) * probe.boldness
     for i in range(len(probe.offset)):
         centre = clip(probe.centre[i], u_min[i], u_max[i])
         low = share * max(-probe.amplitude[i], u_min[i] - centre)
@@ -56,8 +63,9 @@ def explore(probe: Probe, u_min: Vector, u_max: Vector, excess: Vector, gains: M
         push = 0.0
         for output in range(len(excess)):
             push += excess[output] * gains[output, i]
-        if push:
-            probe.offset[i], probe.holds[i] = low if push > 0 else high, 0.0
+        if push:  # by degrees, or dead time would carry the output to the opposite limit
+            firmness = min(probe.retreating / probe.reaction, 1.0)
+            probe.offset[i], probe.holds[i] = firmness * (low if push > 0 else high), 0.0
         elif probe.holds[i] < 1:
             probe.offset[i] = low + _uniform(probe) * (high - low)
             probe.holds[i] = math.exp(_uniform(probe) * math.log(probe.longest_hold + 1))

@@ -28,7 +28,7 @@ class Rule:
     kernel: str = "smooth"
     combine: int | None = None
     global_k: bool = False
-    ridge: float | Sequence[float] = (1e-6, 1e-3)
+    ridge: float | Sequence[float] = (1e-6, 1e-2)
     metric: str = "euclidean"
     weights: Sequence[float] | None = None
     scale: bool = True

@@ -121,3 +121,58 @@ def test_repeated_changes_are_reported_and_learned(law):
         drive(informed, twin, 0.9, 30)
         assert tour(made, plant) < 1.6 * tour(informed, twin)
     assert reports[:2] == [False, True]
+
+
+@main_laws
+def test_a_log_of_small_steps_is_kept_under_wide_bounds(law):
+    trace = drive(controller(law, u_min=-1e6, u_max=1e6), Tank(), 1.2, 40)
+    assert not trace.showed(Flag.POORLY_EXCITED).any()
+    assert trace.y.max() < 1.5 and trace.y[-1] == pytest.approx(1.2, abs=0.01)
+
+
+def test_probing_ends_despite_heavy_noise_or_a_spike():
+    noisy = drive(cold("optimal"), Tank(noise=0.2), 1.2, 600)
+    assert noisy.y[-200:].mean() == pytest.approx(1.2, abs=0.1)
+    made, plant = cold("optimal", y_scale=None), Tank()
+    drive(made, plant, 1.2, 60)
+    assert drive(made, plant, 1.2, 1, lambda y: 1e4).showed(Flag.SENSOR_FAULT)
+    assert drive(made, plant, 1.2, 200).y[-1] == pytest.approx(1.2, abs=0.01)
+
+
+@pytest.mark.parametrize(("noise", "flag"), [(0.0, Flag.SENSOR_FAULT), (0.01, Flag.LAW_FAILED)])
+def test_probing_a_plant_that_never_answers_ends_where_it_began(noise, flag):
+    made = cold("optimal")
+    assert drive(made, Tank(gain=0.0, noise=noise), 1.0, 3100).u[-1] == 0.5
+    assert flag in made.status.flags and Flag.PROBING not in made.status.flags
+
+
+def test_probing_follows_a_reset_to_a_new_input():
+    made, plant = cold("optimal", probe=0.05), Tank()
+    drive(made, plant, 1.0, 40)
+    made.reset(u=0.8)
+    assert np.abs(drive(made, plant, 1.0, 40).u - 0.8).max() <= 0.05
+
+
+def test_a_law_that_sits_at_the_wrong_bound_is_overruled():
+    class Stubborn(lazyctl.OptimalController):
+        def _apply_law(self):
+            self._loop.plan[:] = 1.0
+
+    trace = drive(Stubborn(NARX().fit(*logged(Tank())), u_min=0, u_max=1), Tank(), 0.75, 300)
+    overruled = trace.showed(Flag.LAW_FAILED)
+    assert 20 < overruled.argmax() < 40 and np.all(trace.u[overruled] < 0.6)
+
+
+@main_laws
+@pytest.mark.parametrize("gain", [0.3, 3.0])
+@pytest.mark.parametrize("noise", [0.0, 0.002])
+def test_it_recovers_from_a_threefold_change_of_gain(law, gain, noise):
+    made, plant = settled(law)[0], Tank(gain, noise=noise)
+    tour(made, plant, (0.2, 0.5) * 4, hold=50)
+    assert drive(made, plant, 0.35, 60).y[-10:].mean() == pytest.approx(0.35, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_probing_through_dead_time_stays_near_the_output_limits(seed):
+    made = controller("optimal", NARX(delay=6), y_min=0.55, y_max=0.95, seed=seed)
+    assert np.abs(drive(made, Tank(delay=6), 0.8, 150).y - 0.75).max() < 0.35

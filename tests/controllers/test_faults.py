@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lazyctl
-from bench import Tank, controller, drive, every_law, main_laws, settled
+from bench import Tank, controller, drive, every_law, logged, main_laws, settled
 from lazyctl import NARX, Flag
 
 
@@ -56,9 +56,40 @@ def test_it_rides_on_its_prediction_then_ramps_to_safety(law):
 
 
 @main_laws
-def test_with_no_safe_value_it_holds(law):
+def test_with_no_safe_value_it_holds_but_never_a_bound(law):
     made, plant = settled(law, ride_through=2)
-    assert np.ptp(drive(made, plant, 1.5, 10, lambda y: np.nan).u[1:]) == 0
+    assert np.ptp(drive(made, plant, 0.8, 10, lambda y: np.nan).u[1:]) == 0
+    made, plant = settled(law, ride_through=2)
+    u = drive(made, plant, 1.7, 10, lambda y: np.nan).u
+    assert u[1] == 1 and u[2:] == pytest.approx(0.5, abs=0.01)
+
+
+@main_laws
+@pytest.mark.parametrize("noise", [0.0, 0.002])
+def test_a_broken_wire_leaves_the_input_at_its_last_rest(law, noise):
+    made, plant = controller(law), Tank(noise=noise)
+    drive(made, plant, 0.75, 200)
+    assert drive(made, plant, 0.75, 60, lambda y: 0.0).u[-1] == pytest.approx(0.5, abs=0.01)
+    assert Flag.SENSOR_FAULT in made.status.flags
+
+
+@main_laws
+def test_a_reading_at_the_end_of_its_range_does_not_trap_the_loop(law):
+    made, plant = settled(law)
+    for setpoint in (0.2, 1.0):
+        trace = drive(made, plant, setpoint, 150, lambda y: max(y, 0.5))
+    assert trace.y[-1] == pytest.approx(1.0, abs=0.01)
+
+
+@pytest.mark.parametrize("bad", [np.nan, 1e4])
+def test_a_bad_disturbance_is_reported_and_never_stored(bad):
+    u, y = logged(Tank())
+    model = NARX(y_lags=2, u_lags=2).fit(u, y, np.random.default_rng(0).normal(size=len(u)))
+    made, plant = controller("optimal", model), Tank()
+    for _ in range(30):
+        plant.apply(made.step(plant.read(), 1.2, disturbance=bad))
+        assert Flag.SENSOR_FAULT in made.status.flags
+    assert plant.y == pytest.approx(1.2, abs=0.01) and np.abs(stored(made)).max() < 10
 
 
 @main_laws
@@ -69,6 +100,7 @@ def test_the_fallback_acts_within_limits_or_else_the_safe_value(law, answer, exp
     made, plant = settled(law, fallback=lambda y, setpoint: answer, u_safe=0.2)
     assert drive(made, plant, 0.75, 30, lambda y: np.nan).u[-1] == pytest.approx(expected)
     assert Flag.FELL_BACK in made.status.flags
+    assert (Flag.FALLBACK_FAILED in made.status.flags) == (expected == 0.2)
 
 
 @main_laws

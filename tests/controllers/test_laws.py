@@ -69,6 +69,9 @@ def test_weights_choose_between_outputs_and_slow_the_input():
         assert drive(made, Linear(*tall), [0.8, 0.3], 60).y[-1] == pytest.approx(level, abs=0.01)
     moves = [controller("optimal", move_weights=w).step(0.75, 1.0)[0] - 0.5 for w in (1, 30)]
     assert 0 < moves[1] < moves[0] / 2
+    made = controller("optimal")
+    made.move_weights = 30
+    assert made.step(0.75, 1.0)[0] - 0.5 == moves[1]
 
 
 def test_the_plan_comes_true_within_its_error_bars():
@@ -147,6 +150,7 @@ def test_an_unsupported_shape_is_refused(law):
         ({"du_max": np.nan}, "du_max"),
         ({"learn": "no"}, "learn"),
         ({"fallback": 0.5}, "u_safe"),
+        ({"fallback": lambda y: 0}, "setpoint"),
         ({"dumax": 1}, "dumax"),
     ],
 )
@@ -159,6 +163,8 @@ def test_mistaken_options_raise_at_once(law, options, words):
 def test_mistaken_calls_raise_and_change_nothing(law):
     with pytest.raises(ValueError, match="delay"):
         controller(law, NARX(delay=0))
+    with pytest.raises(ValueError, match="degree"):
+        controller(law, NARX(degree=0))
     made = LAWS[law](tank_model(), u_min=0, u_max=1, du_max=0.1, y_scale=1)
     with pytest.raises(ValueError, match="reset"):
         made.step(0.75, 1)

@@ -107,3 +107,11 @@ def test_controllers_in_threads_do_not_disturb_each_other(law):
     expected = list(map(error, gains))
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(error, gains)) == expected
+
+
+@main_laws
+def test_a_copy_made_in_a_long_outage_carries_on_bit_for_bit(law):
+    made, plant = mid_run(law, 300)
+    drive(made, plant, 1.0, 20, lambda y: np.nan)
+    twins = copy.deepcopy((made, plant))
+    np.testing.assert_array_equal(carry_on(*twins), carry_on(made, plant))

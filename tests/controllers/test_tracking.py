@@ -205,3 +205,11 @@ def test_it_is_cautious_outside_its_data(law):
     assert trace.showed(Flag.OUTSIDE_DATA)[5:].all()
     assert np.diff(trace.u, prepend=0.5).max() <= 0.2 + 1e-12
     assert np.abs(trace.y[-10:] - 1.8).mean() < 0.05
+
+
+@pytest.mark.parametrize("law", ["optimal", "lq"])
+def test_an_integrator_settles_under_a_tight_rate_limit(law):
+    model = NARX(y_lags=1, u_lags=1).fit(*logged(Linear(1.0, 0.05, 1.0), low=-1))
+    made = controller(law, model, u_min=-1, du_max=0.01)
+    made.reset(u=0)
+    assert np.abs(drive(made, Linear(1.0, 0.05, 1.0), 0.5, 400).y[-100:] - 0.5).max() < 0.01

@@ -92,9 +92,10 @@ def test_a_gain_reverses_only_where_the_samples_show_it(shape, sign):
 def test_revising_adds_a_ridge_regression_to_older_eras_only():
     loop, random = controller("optimal")._loop, np.random.default_rng(0)
     memory, revision = loop.rollout.cache.fitter.memory, loop.revision
-    before = rows_of(memory)
+    before, gains = rows_of(memory), loop.rollout.cache.gains
+    gains.overall[:] = 0  # no sign to keep
     revision.covariances[0] = np.eye(5)
-    assert revise(revision, memory, np.ones(4), 0, 1.0, 0.01)
+    assert revise(revision, memory, gains, np.ones(4), 0, 1.0, 0.01)
     np.testing.assert_array_equal(rows_of(memory), before)
 
     memory.era, revision.covariances[0] = 1, np.eye(5)
@@ -102,7 +103,8 @@ def test_revising_adds_a_ridge_regression_to_older_eras_only():
     old = np.c_[before[:, :4], np.ones(len(before))]
     for terms, target in zip(x, y, strict=True):
         so_far = np.linalg.lstsq(old, rows_of(memory)[:, 4] - before[:, 4], rcond=None)[0]
-        revise(revision, memory, terms[:4].copy(), 0, target - terms @ so_far, 0.01)
+        error = target - terms @ so_far
+        revise(revision, memory, gains, terms[:4].copy(), 0, error, 0.01 - (0.2 * error) ** 2 / 3)
     expected = np.linalg.solve(x.T @ x + 0.03 * np.eye(5), x.T @ y)
     np.testing.assert_allclose(rows_of(memory)[:, 4] - before[:, 4], old @ expected, atol=1e-8)
 
