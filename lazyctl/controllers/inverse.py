@@ -66,6 +66,8 @@ class InverseController(Controller):
             sample=np.zeros(len(order)),
             gradient=np.zeros(n),
         )
+        if self._refine:  # a proposal need not be exact
+            self._law.cache.reach *= 3
 
     def _adopt_survey(self, survey: Survey) -> None:
         require_stable_inverse(survey, "InverseController")

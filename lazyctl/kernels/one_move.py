@@ -2,7 +2,7 @@
 
 The model is written in increments, which gives integral action. Its state is the tracking errors,
 then the latest changes of the lagged signals, all scaled. Minimum variance prices the errors
-alone; the LQ design prices the whole state by the Riccati equation.
+and their trend; the LQ design prices the whole state by the Riccati equation.
 """
 
 import math
@@ -17,7 +17,7 @@ from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
 
 _ROUNDS, _DOUBLINGS = 3, 6
 _WARINESS = 0.02  # converts it from a cost in absolute errors to one in squared errors
-_RESTRAINT = 0.15
+_RESTRAINT, _LEAD = 0.15, 0.2
 _DISCOUNT = math.sqrt(0.995)  # keeps the cost finite when an error cannot be removed
 
 
@@ -56,12 +56,14 @@ def hold(loop: Loop) -> None:
 @kernel
 def _price(loop: Loop, law: OneMove) -> float:
     """Of a squared move."""
-    # An LQ design that asks for much more than the rate limit gives would oscillate.
+    if not law.looks_ahead:
+        return law.move_weight**2
+    # A design that asks for much more than the rate limit gives would oscillate.
     error = slowness = 0.0
     for output in range(len(loop.y)):
         gap = loop.rollout.tape[loop.rollout.now, output] - target(loop, output, 0.0)
         error = max(error, min(abs(gap) / loop.y_scale[output], 1.0))
-    for i in range(len(loop.u) if law.looks_ahead else 0):
+    for i in range(len(loop.u)):
         slowness = max(slowness, loop.u_span[i] / loop.du_max[i])
     return law.move_weight**2 + _WARINESS * loop.wariness + (_RESTRAINT * error * slowness) ** 2
 
@@ -107,6 +109,27 @@ def design(loop: Loop, law: OneMove) -> None:
                 for i in range(len(effect)):
                     r.g[s, other] += effect[i, s] * effect[i, other] / price
         double(r, _DOUBLINGS)
+    else:
+        _add_lead(loop, law)
+
+
+@kernel
+def _add_lead(loop: Loop, law: OneMove) -> None:
+    """Price where each error is heading, if a move's first effect is small or caution is due.
+
+    Pricing the move instead would leave this law a slow integrator, which swings.
+    """
+    h, outputs = law.riccati.h, len(loop.y)
+    for s in range(len(law.columns)):
+        output, change, effect = law.columns[s], outputs + s, 1e-3
+        if output < outputs and law.lags[s] == 1:
+            for i in range(len(loop.u)):
+                effect = max(effect, abs(law.effect[i, output]))
+            lead = clip(4 * law.move_weight / effect - 1, 0.0, 10.0) + _LEAD * min(
+                loop.wariness, 10.0
+            )
+            h[output, change] = h[change, output] = lead
+            h[change, change] = lead * lead
 
 
 @kernel

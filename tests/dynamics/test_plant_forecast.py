@@ -84,7 +84,7 @@ def test_an_unstable_plant_says_where_it_leaves_the_data_and_diverges():
 
 def test_backtests_score_each_step_and_intervals_cover():
     # The second half leaves the first one's range, where the default ridge lets curvature run.
-    model = NARX(y_lags=1, u_lags=1, delay=2, ridge=(1e-6, 1e-2))
+    model = NARX(y_lags=1, u_lags=1, delay=2)
     result = model.backtest(*plant_log(1600, noise=0.1), horizon=5, stride=1, learn=False)
     np.testing.assert_allclose(result.rmse, 0.1 * np.cumsum(0.49 ** np.arange(5)) ** 0.5, rtol=0.15)
     assert np.all(np.abs(result.coverage(0.9) - 0.9) < 0.05)
