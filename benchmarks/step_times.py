@@ -86,7 +86,7 @@ class CasadiSQP(Peer):
     def step(self, y, setpoint):
         given = [*self.env.truth["state"], self.env.truth["applied"][0], setpoint[0]]
         plan = self.solver(x0=self.plan, p=given, lbx=self.low, ubx=self.high)["x"].full().ravel()
-        self.plan[:-1] = plan[1:]
+        self.plan = np.append(plan[1:], plan[-1])
         return plan[:1]
 
 
