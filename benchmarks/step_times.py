@@ -22,8 +22,7 @@ LAWS = {
     "Optimal": (REACTOR, lazyctl.OptimalController, {}),
     "Optimal, capped": (REACTOR, lazyctl.OptimalController, CAPS),
     "Self-tuning": (REACTOR, lazyctl.SelfTuningController, {}),
-    # It refuses the reactor, whose inverse is unstable.
-    "Inverse, on pH": (Scenario("ph", "ph"), lazyctl.InverseController, {}),
+    "Inverse": (REACTOR, lazyctl.InverseController, {}),
 }
 
 

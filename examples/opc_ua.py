@@ -1,6 +1,6 @@
 """Control a tank over OPC UA in real time, and ride out the death of its server.
 
-Needs: pip install "lazyctl[opcua]". The server is opc_ua_server.py, on loopback.
+Needs: pip install ".[opcua]". The server is opc_ua_server.py, on loopback.
 """
 
 import logging

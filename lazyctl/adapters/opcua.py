@@ -66,7 +66,7 @@ class OPCUAPlant:
         try:
             import asyncua  # noqa: F401
         except ImportError as error:
-            raise ImportError('OPC UA needs asyncua: pip install "lazyctl[opcua]"') from error
+            raise ImportError("OPC UA needs asyncua: pip install asyncua") from error
         given = {"y": y, "position": position, "permissive": permissive, "setpoint": setpoint}
         given |= {"d": d, "u": u, "heartbeat": heartbeat or ()}
         self._ids = {role: [i] if isinstance(i, str) else list(i) for role, i in given.items()}

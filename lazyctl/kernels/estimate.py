@@ -169,7 +169,7 @@ def _set_wariness(loop: Loop, miss: float) -> None:
             move = loop.u_last[i] - loop.history[-3, len(loop.y) + i]
             travel = max(travel, abs(move) / min(loop.u_span[i], 25 * loop.du_max[i]))
         excess = clip(travel / _USUAL_TRAVEL - 1, -0.5, 10.0)
-        loop.restlessness = clip(loop.restlessness + 0.05 * excess, 0.0, 8.0)
+        loop.restlessness = clip(loop.restlessness + 0.15 * excess, 0.0, 8.0)
     loop.misfit += 0.2 * (miss - loop.misfit)
     loop.wariness = (
         _LEAST_WARINESS * math.exp(loop.restlessness) + _WARINESS_PER_MISFIT * loop.misfit

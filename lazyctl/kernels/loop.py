@@ -19,7 +19,7 @@ OUTPUT_LIMIT, WORK_CAPPED, FALLBACK_FAILED = 1024, 2048, 4096
 # Who chooses a step's input
 BY_LAW, BY_PROBE, BY_FALLBACK, BY_HAND = range(4)
 
-CHANGE_ALARM = 30.0  # the evidence at which a new era begins
+CHANGE_ALARM = 20.0  # the evidence at which a new era begins
 _STRIDE, _TOUCH = 0.2, 1e-6  # of the span
 
 

@@ -57,7 +57,7 @@ def optimise(loop: Loop, law: Optimal) -> None:
         if not _solve_reweighted(loop, law, plan):
             loop.flags |= LAW_FAILED
             break
-        before = cost
+        before, moved = cost, False
         for length in (1.0, 0.4, 0.12):
             for step in range(len(plan)):
                 for i in range(plan.shape[1]):
@@ -66,12 +66,13 @@ def optimise(loop: Loop, law: Optimal) -> None:
             limit_plan(loop, trial)
             roll(loop.rollout, trial, first, loop.horizon)
             tried = _cost(loop, law, trial)
-            if tried < cost:
-                cost = tried
+            # An unstable model magnifies every flaw of a step, and would hold the input for ever.
+            if tried < cost or (length == 0.12 and done == 0 and _far_off(loop)):
+                cost, moved = tried, True
                 for step in range(len(plan)):
                     copy(trial[step], plan[step])
                 break
-        if not cost < before:
+        if not moved:
             roll(loop.rollout, plan, first, loop.horizon)
         if not before - cost > _WORTHWHILE * (cost + _SMALL_ERROR):
             break
@@ -89,6 +90,14 @@ def optimise(loop: Loop, law: Optimal) -> None:
 def _error(loop: Loop, step: int, output: int) -> float:
     target = loop.setpoints[min(step, len(loop.setpoints)) - 1, output]
     return (loop.rollout.tape[loop.rollout.now + step, output] - target) / loop.y_scale[output]
+
+
+@kernel
+def _far_off(loop: Loop) -> bool:
+    far = False
+    for output in range(len(loop.y)):
+        far |= abs(_error(loop, loop.delay, output)) > 2 * _SMALL_ERROR
+    return far
 
 
 @kernel

@@ -6,6 +6,10 @@ leaves under the root. Samples are stored unscaled: a change of metric needs no 
 or a delete touches a bounded number of blocks per level.
 """
 
+import contextlib
+import math
+import mmap
+
 import numpy as np
 
 from lazyctl.kernels.jit import kernel, shared_kernel
@@ -16,6 +20,7 @@ BLOCK = 64
 FEWEST = 16  # a block with fewer entries is dissolved, which bounds the number of blocks
 LEVELS = 12
 FAR = 1e300  # distances are capped here, so that overflow and NaN still sort
+_HUGE = 2**25  # bytes
 _LOADED_LEAF, _LOADED_NODE = 56, 32  # the most entries after a bulk load
 
 
@@ -48,11 +53,11 @@ def build_tree(rows: np.ndarray, metric: np.ndarray, manhattan: bool, capacity: 
     nodes = leaves // (FEWEST - 1) + LEVELS
     blocks = leaves + nodes
     tree = Tree(
-        leaves=aligned(leaves, rows.shape[1], BLOCK),
-        nodes=aligned(nodes, 2 * inputs, BLOCK),
-        ids=np.zeros((blocks, BLOCK), np.int64),
+        leaves=_reserved(float, leaves, rows.shape[1], BLOCK),
+        nodes=_reserved(float, nodes, 2 * inputs, BLOCK),
+        ids=_reserved(np.int64, blocks, BLOCK),
         sizes=np.zeros(blocks, np.int64),
-        places=np.zeros(blocks + capacity, np.int64),
+        places=_reserved(np.int64, blocks + capacity),
         spare=np.r_[np.arange(leaves)[::-1], np.arange(leaves, blocks)[::-1]],
         spare_leaves=leaves,
         spare_nodes=nodes,
@@ -73,6 +78,16 @@ def build_tree(rows: np.ndarray, metric: np.ndarray, manhattan: bool, capacity: 
 
     tree.root = load_block(np.arange(len(rows)), tree.height)
     return tree
+
+
+def _reserved(dtype: type, *shape: int) -> np.ndarray:
+    """Zeros that take memory page by page as they are written. Numpy's take 2 MB at a time."""
+    size = 8 * math.prod(shape)
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    if size > _HUGE and hasattr(mmap, "MADV_HUGEPAGE"):  # they speed up a large tree's searches
+        with contextlib.suppress(OSError):  # the kernel may have none
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, dtype).reshape(shape)
 
 
 def _divide(
