@@ -11,7 +11,6 @@ from lazyctl.kernels.jit import kernel, shared_kernel
 from lazyctl.kernels.models import Models
 from lazyctl.kernels.struct import Indices, Matrix, Struct, Vector
 
-_PROMPT = 0.5  # the newest lags are checked too, once they hold this share of the global gain
 _SIGNIFICANT = 5.0  # standard errors, which the widest neighbourhood understates
 
 
@@ -78,16 +77,13 @@ def _doubtful(
     gains: Gains, fitter: Fitter, models: Models, slot: int, terms: int, output: int, i: int
 ) -> bool:
     """Whether a local gain opposes the global one without being significant."""
-    factor, direction, gain, overall = fitter.problem.factor, gains.direction, 0.0, 0.0
+    factor, direction, gain = fitter.problem.factor, gains.direction, 0.0
     fill(direction, 0.0)
-    for j in range(len(gains.steering)):  # newest lag first
+    for j in range(len(gains.steering)):
         if gains.steering[j] == i:
             gain += models.coefficients[slot, output, 1 + j]
-            overall += gains.slopes[output, j]
             direction[1 + j] = fitter.memory.tree.metric[j]
-            if gain * overall < 0 and overall / gains.overall[output, i] > _PROMPT:
-                break
-    else:
+    if gain * gains.overall[output, i] >= 0:
         return False
     variance = 0.0
     for term in range(terms):
