@@ -14,8 +14,6 @@ import lazyctl
 from bench import LAWS, Tank, controller, drive, every_law, main_laws, tour
 from lazyctl import NARX
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
-
 
 def mid_run(law, steps):
     """Cold: unopened at 0 steps, probing at 100, and in control of a changed plant at 300."""

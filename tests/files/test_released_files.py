@@ -1,0 +1,71 @@
+"""Files that earlier releases wrote, from `logged(Tank(), 300)`. They are never written again."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lazyctl
+from bench import Tank, drive, logged
+from lazyctl.files.archive import VERSION
+from lazyctl.files.saveable import _KINDS
+
+HERE = Path(__file__).parent
+every_version = pytest.mark.parametrize("version", range(1, VERSION + 1))
+
+
+def cost(y, u):
+    return (y[..., 0] - 1.2) ** 2
+
+
+def physics(u, y):
+    return 0.8 * y[-1] + 0.3 * u[-1]
+
+
+def opened(version, kind):
+    needs = {"Planner": {"cost": cost}, "SemiPhysical": {"physics": physics}}.get(kind, {})
+    loaded = lazyctl.load(HERE / f"version_{version}" / f"{kind}.lazy", **needs)
+    assert type(loaded).__name__ == kind
+    return loaded
+
+
+def test_the_newest_version_has_a_file_of_every_kind():
+    kinds = {kind for kind in _KINDS if kind.endswith("Controller") or hasattr(lazyctl, kind)}
+    kinds = kinds - {"Controller"} | {"InputSelection", "LagSelection"}
+    assert {path.stem for path in (HERE / f"version_{VERSION}").iterdir()} == kinds
+
+
+@every_version
+@pytest.mark.parametrize(
+    ("kind", "samples"),
+    [
+        ("OptimalController", 306),
+        ("SelfTuningController", 307),
+        ("InverseController", 309),
+        ("Planner", 302),
+    ],
+)
+def test_a_controller_keeps_its_memory_and_settings_and_carries_on(version, kind, samples):
+    made = opened(version, kind)
+    assert (made.model.n_samples, made.u_max, made.du_max, made.u_safe) == (samples, 1, 0.2, 0.1)
+    trace = drive(made, Tank(), 1.2, 40)
+    assert not trace.showed(lazyctl.Flag.POORLY_EXCITED).any()
+    assert trace.y[-10:].mean() == pytest.approx(1.2, abs=0.02)
+
+
+@every_version
+@pytest.mark.parametrize("kind", ["NARX", "SemiPhysical"])
+def test_a_plant_model_still_simulates_its_plant(version, kind):
+    u, y = logged(Tank(), 300)
+    assert np.abs(opened(version, kind).simulate(u, y[:2]) - y).mean() < 0.01
+
+
+@every_version
+def test_the_other_kinds_still_predict(version):
+    u, y = logged(Tank(), 300)
+    x = np.c_[y[:-1], u[:-1]]
+    for kind in ("LazyRegressor", "InputSelection"):
+        assert np.abs(opened(version, kind).predict(x) - y[1:]).mean() < 0.01
+    assert np.nanmean(np.abs(opened(version, "LagSelection").predict(y, u=u) - y)) < 0.01
+    forecast = opened(version, "Forecaster").forecast(10)  # saved after sin(0.3 t), for t < 200
+    assert np.asarray(forecast) == pytest.approx(np.sin(0.3 * np.arange(200, 210)), abs=0.01)
