@@ -30,7 +30,7 @@ from joblib import Parallel, delayed
 
 import lazyctl
 from lazyctl.experiments.results import Scores
-from lazyctl.files.atomic import replacing
+from lazyctl.storage.atomic import replacing
 from scenarios import SETS, Scenario
 
 MODES = ("given", "short", "historian", "frozen", "cold", "auto")

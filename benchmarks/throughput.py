@@ -16,8 +16,9 @@ import psutil
 from scipy.spatial import cKDTree
 
 import lazyctl
-from lazyctl.kernels import algebra, search
-from lazyctl.kernels.struct import numba_type
+from lazyctl.kernels.compiler.struct import numba_type
+from lazyctl.kernels.linalg import algebra
+from lazyctl.kernels.neighbours import search
 from step_times import REACTOR, ready_controller
 
 ROUNDS, BLOCK = 9, 200

@@ -2,31 +2,31 @@
 
 from lazyctl.adapters.agent import Agent
 from lazyctl.adapters.iosystem import to_iosystem
-from lazyctl.adapters.opcua import OPCUAPlant
-from lazyctl.adapters.realtime.loop import RealTimeLoop
-from lazyctl.adapters.realtime.records import Reading
 from lazyctl.controllers.inverse import InverseController
 from lazyctl.controllers.optimal import OptimalController
 from lazyctl.controllers.planner import Planner
 from lazyctl.controllers.self_tuning import SelfTuningController
 from lazyctl.controllers.status import Flag
-from lazyctl.dynamics.forecaster import Forecaster
-from lazyctl.dynamics.loading import largest_load
-from lazyctl.dynamics.narx import NARX
-from lazyctl.dynamics.semi_physical import SemiPhysical
 from lazyctl.experiments.excitation import multisine, prbs, random_steps
 from lazyctl.experiments.pid import PID
 from lazyctl.experiments.plants import make_plant
 from lazyctl.experiments.runner import record, run_loop
 from lazyctl.experiments.tuning import tune_pid
-from lazyctl.files.logs.read import read_log
-from lazyctl.files.saveable import load
+from lazyctl.forecasting.forecaster import Forecaster
+from lazyctl.identification.examination import diagnose
+from lazyctl.identification.identify import identify
 from lazyctl.local.regressor import LazyRegressor
+from lazyctl.logs.read import read_log
+from lazyctl.models.loading import largest_load
+from lazyctl.models.narx import NARX
+from lazyctl.models.semi_physical import SemiPhysical
+from lazyctl.realtime.loop import RealTimeLoop
+from lazyctl.realtime.messages import Reading
+from lazyctl.realtime.opcua import OPCUAPlant
 from lazyctl.reports.writing import write_report
-from lazyctl.selection.identification.diagnose import diagnose
-from lazyctl.selection.identification.identify import identify
 from lazyctl.selection.inputs import select_inputs
 from lazyctl.selection.lags import select_lags
+from lazyctl.storage.saveable import load
 
 __all__ = [
     "NARX",

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 import lazyctl
-from lazyctl.adapters.realtime.pacing import Clock
+from lazyctl.realtime.pacing import Clock
 
 PERIOD = 10.0
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lazyctl.kernels.ahead import iterated_press, new_growth
+from lazyctl.kernels.regression.ahead import iterated_press, new_growth
 
 
 def ridge_fit(x, y, ridge):

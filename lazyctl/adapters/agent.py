@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_numbers, whole_number
-from lazyctl.controllers.loop import Controller
+from lazyctl.controllers.base import Controller
 from lazyctl.controllers.planner import Planner
 
 if TYPE_CHECKING:

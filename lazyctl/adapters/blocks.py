@@ -8,12 +8,12 @@ import numpy as np
 
 from lazyctl.adapters.calling import needs_setpoint
 from lazyctl.arguments import default_names
-from lazyctl.dynamics.equilibrium import local_slopes
-from lazyctl.dynamics.narx import NARX
-from lazyctl.dynamics.simulation import output_limits
-from lazyctl.dynamics.states import States, signal_labels
 from lazyctl.experiments.pid import PID
-from lazyctl.kernels.query import VALUE, usable
+from lazyctl.kernels.regression.query import VALUE, usable
+from lazyctl.models.equilibrium import local_slopes
+from lazyctl.models.narx import NARX
+from lazyctl.models.simulation import output_limits
+from lazyctl.models.state_space import States, signal_labels
 
 Labels = list[str] | None
 

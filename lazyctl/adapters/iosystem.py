@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lazyctl.arguments import positive_number
-from lazyctl.controllers.loop import Controller
-from lazyctl.dynamics.narx import NARX
+from lazyctl.controllers.base import Controller
 from lazyctl.experiments.pid import PID
+from lazyctl.models.narx import NARX
 
 if TYPE_CHECKING:
     from control import NonlinearIOSystem

@@ -5,7 +5,11 @@ from functools import wraps
 
 import typer
 
-from lazyctl.cli import demo, forecast, identify, predict, simulate
+from lazyctl.cli.demo_command import demo
+from lazyctl.cli.forecast_command import forecast
+from lazyctl.cli.identify_command import identify
+from lazyctl.cli.predict_command import predict
+from lazyctl.cli.simulate_command import simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -31,8 +35,8 @@ def register(command: Callable[..., None]) -> None:
     app.command()(guarded)
 
 
-register(demo.demo)
-register(simulate.simulate)
-register(identify.identify)
-register(predict.predict)
-register(forecast.forecast)
+register(demo)
+register(simulate)
+register(identify)
+register(predict)
+register(forecast)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import lazyctl
-from lazyctl.cli.reading import LogReader
-from lazyctl.files.archive import read_archive
+from lazyctl.cli.log_options import LogReader
+from lazyctl.storage.archive import read_archive
 
 
 def load_model(path: Path) -> Any:

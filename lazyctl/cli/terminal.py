@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from lazyctl.experiments.results import Run
-from lazyctl.files.atomic import replacing
+from lazyctl.storage.atomic import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyctl.kernels.loop import BY_FALLBACK, BY_PROBE, FALLBACK_FAILED, Loop
+from lazyctl.kernels.step.state import BY_FALLBACK, BY_PROBE, FALLBACK_FAILED, Loop
 
 
 def check_fallback(fallback: Any) -> None:

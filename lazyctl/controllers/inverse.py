@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.controllers.assembly import new_cache
-from lazyctl.controllers.loop import Controller, KernelCalls
-from lazyctl.controllers.one_move import (
+from lazyctl.controllers.allocation import new_cache
+from lazyctl.controllers.base import Controller, KernelCalls
+from lazyctl.controllers.suitability import (
     check_pole,
     new_one_move,
     require_invertible_shape,
     require_stable_inverse,
 )
-from lazyctl.dynamics.inverse import inverse_learner, inverse_order
-from lazyctl.dynamics.narx import NARX
-from lazyctl.dynamics.response import Survey
-from lazyctl.files.archive import State
-from lazyctl.kernels.inverse import Inverse, invert, mirror
-from lazyctl.kernels.struct import Struct
+from lazyctl.kernels.compiler.struct import Struct
+from lazyctl.kernels.laws.proposal import Inverse, invert, mirror
+from lazyctl.models.narx import NARX
+from lazyctl.models.response import Survey
+from lazyctl.models.swapping import inverse_learner, inverse_order
+from lazyctl.storage.archive import State
 
 _MOVE_WEIGHT = 0.05
 

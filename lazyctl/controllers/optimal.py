@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_numbers, per_channel, whole_number
-from lazyctl.controllers.loop import Controller, KernelCalls
-from lazyctl.controllers.plan import Plan, last_plan
-from lazyctl.dynamics.narx import NARX
-from lazyctl.dynamics.response import Survey
-from lazyctl.files.archive import State
-from lazyctl.kernels.lanes import aligned, padded
-from lazyctl.kernels.optimal import Optimal, optimise
-from lazyctl.kernels.qp import new_qp
+from lazyctl.controllers.base import Controller, KernelCalls
+from lazyctl.controllers.horizon import Plan, last_plan
+from lazyctl.kernels.compiler.simd import aligned, padded
+from lazyctl.kernels.laws.mpc import Optimal, optimise
+from lazyctl.kernels.linalg.qp import new_qp
+from lazyctl.models.narx import NARX
+from lazyctl.models.response import Survey
+from lazyctl.storage.archive import State
 
 _AUTOMATIC_MOVES = (8, 50)  # the fewest and most steps planned beyond the dead time
 _LONGEST_RISE, _LONGEST_HORIZON = 30, 500

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_numbers, whole_number
-from lazyctl.controllers.loop import Controller, Decision, KernelCalls
-from lazyctl.controllers.plan import Plan, last_plan
-from lazyctl.dynamics.narx import NARX
-from lazyctl.files.archive import State
-from lazyctl.kernels.loop import BAD_SETPOINT, LAW_FAILED, OUTPUT_LIMIT
-from lazyctl.kernels.plans import Batch, correlate, roll_batch
-from lazyctl.kernels.query import LARGEST
+from lazyctl.controllers.base import Controller, Decision, KernelCalls
+from lazyctl.controllers.horizon import Plan, last_plan
+from lazyctl.kernels.laws.shooting import Batch, correlate, roll_batch
+from lazyctl.kernels.regression.query import LARGEST
+from lazyctl.kernels.step.state import BAD_SETPOINT, LAW_FAILED, OUTPUT_LIMIT
+from lazyctl.models.narx import NARX
+from lazyctl.storage.archive import State
 
 Cost = Callable[[np.ndarray, np.ndarray], ArrayLike]
 

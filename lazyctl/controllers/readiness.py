@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from lazyctl.dynamics.response import Survey
-from lazyctl.dynamics.structure import Structure
-from lazyctl.kernels.learn import SAME_PLACE
-from lazyctl.kernels.memory import Memory
+from lazyctl.kernels.neighbours.memory import Memory
+from lazyctl.kernels.step.learn import SAME_PLACE
 from lazyctl.local.learner import Learner
-from lazyctl.local.memory import distinct_samples, refilled_memory
+from lazyctl.local.storing import distinct_samples, refilled_memory
+from lazyctl.models.response import Survey
+from lazyctl.tapes.structure import Structure
 
 _LEAST_SIGNAL = 4.0  # each output's deviation over its noise
 _LEAST_OWN_MOVEMENT, _LEAST_OWN_SHARE = 0.05, 0.15  # of the span, and of all its movement

@@ -6,20 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import one_of
-from lazyctl.controllers.loop import Controller, KernelCalls
-from lazyctl.controllers.one_move import (
+from lazyctl.controllers.base import Controller, KernelCalls
+from lazyctl.controllers.suitability import (
     check_pole,
     new_one_move,
     require_invertible_shape,
     require_stable_inverse,
 )
-from lazyctl.dynamics.narx import NARX
-from lazyctl.dynamics.response import Survey
-from lazyctl.dynamics.structure import Structure
-from lazyctl.files.archive import State
-from lazyctl.kernels.lanes import aligned, padded
-from lazyctl.kernels.one_move import self_tune
-from lazyctl.kernels.poles import Poles, place_poles
+from lazyctl.kernels.compiler.simd import aligned, padded
+from lazyctl.kernels.laws.one_move import self_tune
+from lazyctl.kernels.laws.poles import Poles, place_poles
+from lazyctl.models.narx import NARX
+from lazyctl.models.response import Survey
+from lazyctl.storage.archive import State
+from lazyctl.tapes.structure import Structure
 
 _MOVE_WEIGHT = 0.1
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lazyctl.arguments import as_numbers, one_of, per_channel, whole_number
-from lazyctl.kernels.loop import Loop
+from lazyctl.kernels.step.state import Loop
 
 _PER_INPUT = {
     "u_min": np.nan,

@@ -4,25 +4,25 @@ import dataclasses
 import enum
 import functools
 
-from lazyctl.kernels import loop
+from lazyctl.kernels.step import state
 
 
 class Flag(enum.Flag):
     """Conditions that held at a step. None at all means ordinary control."""
 
-    SATURATED = loop.SATURATED
-    OUTSIDE_DATA = loop.OUTSIDE_DATA
-    POORLY_EXCITED = loop.POORLY_EXCITED
-    SENSOR_FAULT = loop.SENSOR_FAULT
-    PLANT_CHANGED = loop.PLANT_CHANGED
-    FELL_BACK = loop.FELL_BACK
-    PROBING = loop.PROBING
-    MANUAL = loop.MANUAL
-    BAD_SETPOINT = loop.BAD_SETPOINT
-    LAW_FAILED = loop.LAW_FAILED
-    OUTPUT_LIMIT = loop.OUTPUT_LIMIT
-    WORK_CAPPED = loop.WORK_CAPPED
-    FALLBACK_FAILED = loop.FALLBACK_FAILED
+    SATURATED = state.SATURATED
+    OUTSIDE_DATA = state.OUTSIDE_DATA
+    POORLY_EXCITED = state.POORLY_EXCITED
+    SENSOR_FAULT = state.SENSOR_FAULT
+    PLANT_CHANGED = state.PLANT_CHANGED
+    FELL_BACK = state.FELL_BACK
+    PROBING = state.PROBING
+    MANUAL = state.MANUAL
+    BAD_SETPOINT = state.BAD_SETPOINT
+    LAW_FAILED = state.LAW_FAILED
+    OUTPUT_LIMIT = state.OUTPUT_LIMIT
+    WORK_CAPPED = state.WORK_CAPPED
+    FALLBACK_FAILED = state.FALLBACK_FAILED
 
 
 _MESSAGES = {

@@ -80,6 +80,6 @@ class Run:
 
     def plot(self, *others: "Run") -> "Figure":
         """Draw outputs, inputs and accumulated error, beside any other runs of the same plant."""
-        from lazyctl.reports.loop import plot_runs
+        from lazyctl.plots.closed_loop import plot_runs
 
         return plot_runs([self, *others])

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import finite_record, per_channel, whole_number
-from lazyctl.dynamics.narx import NARX
 from lazyctl.experiments.excitation import random_steps
 from lazyctl.experiments.pid import PID
 from lazyctl.experiments.plants import Description, describe, make_plant
 from lazyctl.experiments.results import Run
+from lazyctl.models.narx import NARX
 
 LOG_STEPS = 1500
 NO_DISTURBANCE = np.empty(0)

@@ -6,14 +6,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from lazyctl.files.archive import State
-from lazyctl.kernels.fit import Fitter
-from lazyctl.kernels.memory import Memory
-from lazyctl.kernels.models import Models, new_models
-from lazyctl.kernels.query import GRADIENT, NOVELTY, STD, VALUE, K, answer_many, leave_out
-from lazyctl.local.memory import memory_state, new_memory, restore_memory
+from lazyctl.kernels.neighbours.memory import Memory
+from lazyctl.kernels.regression.fit import Fitter
+from lazyctl.kernels.regression.polynomials import Models, new_models
+from lazyctl.kernels.regression.query import (
+    GRADIENT,
+    NOVELTY,
+    STD,
+    VALUE,
+    K,
+    answer_many,
+    leave_out,
+)
 from lazyctl.local.rule import Rule
+from lazyctl.local.storing import memory_state, new_memory, restore_memory
+from lazyctl.storage.archive import State
 
+MARGIN = 2.0  # ranges of the data by which a run may leave it
+WELL_OUTSIDE = 2.0  # the novelty at which a query has left the data
 _BATCH = 64  # fewer queries than this are not worth a thread
 _TELLING_SAMPLES = 20  # to take an input for constant
 _VALIDATED_SAMPLES = 1000  # to choose a global k

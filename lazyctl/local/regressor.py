@@ -10,13 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_numbers, as_record, as_sample, names_of
-from lazyctl.files.archive import State
-from lazyctl.files.saveable import Saveable
-from lazyctl.kernels.jit import unchecked
-from lazyctl.kernels.memory import store_samples
-from lazyctl.kernels.query import GRADIENT, LARGEST, STD, VALUE, answer_one, learn_number, learn_one
+from lazyctl.kernels.compiler.jit import unchecked
+from lazyctl.kernels.neighbours.memory import store_samples
+from lazyctl.kernels.regression.query import (
+    GRADIENT,
+    LARGEST,
+    STD,
+    VALUE,
+    answer_one,
+    learn_number,
+    learn_one,
+)
 from lazyctl.local.learner import Learner, Local
 from lazyctl.local.rule import Rule
+from lazyctl.storage.archive import State
+from lazyctl.storage.saveable import Saveable
 
 _OPTIONS = [field.name for field in dataclasses.fields(Rule)]
 _FLOAT = np.dtype(float)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from lazyctl.arguments import as_numbers, one_of, whole_number
-from lazyctl.kernels.fit import Fitter
-from lazyctl.kernels.lanes import WIDTH, aligned, padded
-from lazyctl.kernels.memory import Memory
-from lazyctl.kernels.models import term_count
-from lazyctl.kernels.search import new_neighbours
-from lazyctl.kernels.solvers import Problem, plan_products
+from lazyctl.kernels.compiler.simd import WIDTH, aligned, padded
+from lazyctl.kernels.neighbours.memory import Memory
+from lazyctl.kernels.neighbours.search import new_neighbours
+from lazyctl.kernels.regression.fit import Fitter
+from lazyctl.kernels.regression.polynomials import term_count
+from lazyctl.kernels.regression.solvers import Problem, plan_products
 
 _MOST_QUADRATIC_INPUTS = 14  # by default; the work grows with the fourth power of the inputs
 _MOST_TERMS = 2000

@@ -8,10 +8,10 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lazyctl.reports.style import COLOURS, lighten
-from lazyctl.selection.identification.behaviour import Step
-from lazyctl.selection.identification.diagnosis import Diagnosis
-from lazyctl.selection.identification.residuals import Correlation
+from lazyctl.identification.behaviour import Step
+from lazyctl.identification.diagnosis import Diagnosis
+from lazyctl.identification.residuals import Correlation
+from lazyctl.plots.style import COLOURS, lighten
 
 _LAZY: dict[str, Any] = {"color": COLOURS[0], "label": "lazy model"}
 _ARX: dict[str, Any] = {"color": COLOURS[1], "label": "linear ARX"}

@@ -8,7 +8,7 @@ from html import escape
 
 from matplotlib.figure import Figure
 
-from lazyctl.files.atomic import replacing
+from lazyctl.storage.atomic import replacing
 
 _HEAD = """<!doctype html>
 <html lang="en">

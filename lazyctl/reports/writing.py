@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from lazyctl.selection.identification.diagnosis import Diagnosis
+from lazyctl.identification.diagnosis import Diagnosis
 
 
 def write_report(
@@ -17,7 +17,7 @@ def write_report(
 
     `notes`, such as those of `read_log`, are listed in it.
     """
-    from lazyctl.reports.identification import report_page
+    from lazyctl.reports.model_report import report_page
 
     if not isinstance(diagnosis, Diagnosis):
         raise TypeError(

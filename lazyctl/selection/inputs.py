@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_record, names_of
-from lazyctl.files.archive import State
-from lazyctl.files.saveable import Saveable
 from lazyctl.local.regressor import LazyRegressor, _finite, _table, _targets
 from lazyctl.local.rule import Rule
+from lazyctl.selection.dataset import Samples
 from lazyctl.selection.outcome import Outcome
-from lazyctl.selection.plan import Plan, read_options
-from lazyctl.selection.samples import Samples
+from lazyctl.selection.recipe import Plan, read_options
+from lazyctl.storage.archive import State
+from lazyctl.storage.saveable import Saveable
 
 
 class InputSelection(Outcome, Saveable):

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyctl.local.rule import Rule
-from lazyctl.selection.plan import Plan
-from lazyctl.selection.samples import Choice, Samples
-from lazyctl.selection.searches import Search, Subset
+from lazyctl.selection.dataset import Choice, Samples
+from lazyctl.selection.recipe import Plan
+from lazyctl.selection.stepwise import Search, Subset
 from lazyctl.validation.estimators import bootstrap, bootstrap_632, cross_validate
+from lazyctl.validation.parallel import Runner
 from lazyctl.validation.racing import PAIRED_TESTS, quotas_within, race
-from lazyctl.validation.runner import Runner
 from lazyctl.validation.splits import Split, blocked_splits, bootstrap_splits, growing_splits
 
 

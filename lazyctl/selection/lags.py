@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_record, default_names, names_of, plain, whole_number
-from lazyctl.dynamics.forecaster import MOST_STEPS
-from lazyctl.dynamics.narx import NARX
-from lazyctl.dynamics.record import Record, read_record, read_series
-from lazyctl.dynamics.simulation import output_limits
-from lazyctl.dynamics.structure import Lags, LagSpec, Structure, expand_lags
-from lazyctl.files.archive import State
-from lazyctl.files.saveable import Saveable
+from lazyctl.forecasting.forecaster import MOST_STEPS
 from lazyctl.local.rule import Rule
-from lazyctl.selection.lagged import LaggedSamples
+from lazyctl.models.narx import NARX
+from lazyctl.models.simulation import output_limits
 from lazyctl.selection.outcome import Outcome, check_width
-from lazyctl.selection.plan import Plan, read_options
+from lazyctl.selection.recipe import Plan, read_options
+from lazyctl.selection.shifts import LaggedSamples
+from lazyctl.storage.archive import State
+from lazyctl.storage.saveable import Saveable
+from lazyctl.tapes.record import Record, read_record, read_series
+from lazyctl.tapes.structure import Lags, LagSpec, Structure, expand_lags
 
 _HORIZON = 20
 

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from lazyctl.arguments import whole_number
-from lazyctl.files.archive import State
-from lazyctl.kernels.query import VALUE
+from lazyctl.kernels.regression.query import VALUE
 from lazyctl.local.learner import Learner
 from lazyctl.local.rule import Rule
+from lazyctl.selection.dataset import Choice, Samples
 from lazyctl.selection.judge import Judge, Trial
 from lazyctl.selection.per_query import search_each
-from lazyctl.selection.plan import Plan
-from lazyctl.selection.samples import Choice, Samples
-from lazyctl.selection.searches import SEARCHES, Subset, racsam
-from lazyctl.validation.runner import Runner
+from lazyctl.selection.recipe import Plan
+from lazyctl.selection.stepwise import SEARCHES, Subset, racsam
+from lazyctl.storage.archive import State
+from lazyctl.validation.parallel import Runner
 
 _LEAST_SAMPLES = 10
 _MOST_INPUTS, _MOST_EXHAUSTED = 500, 16

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lazyctl.kernels.query import STD, VALUE
+from lazyctl.kernels.regression.query import STD, VALUE
 from lazyctl.local.rule import Rule
-from lazyctl.selection.samples import Choice, Samples
-from lazyctl.selection.searches import Search, Subset
-from lazyctl.validation.runner import Runner
+from lazyctl.selection.dataset import Choice, Samples
+from lazyctl.selection.stepwise import Search, Subset
+from lazyctl.validation.parallel import Runner
 
 _MOST_ANSWERS = 200_000  # held at once
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import whole_number
-from lazyctl.validation.runner import Runner
+from lazyctl.validation.parallel import Runner
 
 PairedTest = Callable[[np.ndarray, float], np.ndarray]
 """Takes finite (candidates, cases) losses and a significance level; marks the candidates beaten."""

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import lazyctl
 from lazyctl.cli import app
-from lazyctl.cli.reading import split_names
+from lazyctl.cli.log_options import split_names
 from small_plants import first_order, steps
 
 U = steps(200).round(4)

@@ -7,8 +7,8 @@ import pytest
 
 import lazyctl
 from bench import Tank, drive, logged
-from lazyctl.files.archive import VERSION
-from lazyctl.files.saveable import _KINDS
+from lazyctl.storage.archive import VERSION
+from lazyctl.storage.saveable import _KINDS
 
 HERE = Path(__file__).parent
 every_version = pytest.mark.parametrize("version", range(1, VERSION + 1))

@@ -94,7 +94,7 @@ def test_racsam_averages_its_winners_for_a_fraction_of_the_predictions():
 
 
 def test_predictions_are_counted(monkeypatch):
-    from lazyctl.selection.samples import Samples
+    from lazyctl.selection.dataset import Samples
 
     rows, errors = [], Samples.errors
     monkeypatch.setattr(Samples, "errors", lambda *a: rows.append(len(a[4])) or errors(*a))

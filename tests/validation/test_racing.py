@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from lazyctl.validation.parallel import Runner
 from lazyctl.validation.racing import beaten_by_mean, beaten_by_rank, quotas_within, race
-from lazyctl.validation.runner import Runner
 
 both_tests = pytest.mark.parametrize("test", [beaten_by_rank, beaten_by_mean])
 

@@ -1,0 +1,112 @@
+"""`lazyctl identify`: from a log to a saved model, a summary and a report."""
+
+import json
+import warnings
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+from typer import Option
+
+import lazyctl
+from lazyctl.cli.log_options import LogReader, Logs, Names, check_target, reads_logs, split_names
+from lazyctl.cli.terminal import note
+from lazyctl.logs.log import Log
+from lazyctl.storage.archive import read_archive
+
+
+@reads_logs
+def identify(
+    logs: Logs,
+    *,
+    inputs: Annotated[list[str], Option(help="The columns that you can move, as A,B.")],
+    outputs: Annotated[list[str], Option(help="The columns to predict.")],
+    disturbances: Annotated[Names, Option(help="Measured columns that you cannot move.")] = None,
+    model: Annotated[Path | None, Option(show_default="LOG.lazy", help="The model's file.")] = None,
+    report: Annotated[Path | None, Option(show_default="LOG.html", help="The report.")] = None,
+    no_report: Annotated[bool, Option("--no-report", help="Write no report.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
+    feedthrough: Annotated[
+        bool, Option("--feedthrough", help="Allow a delay of 0, which controllers refuse.")
+    ] = False,
+    effort: Annotated[float, Option(help="Multiplies the search's budget.")] = 1.0,
+    jobs: Annotated[int | None, Option(min=1, show_default="all cores", help="Workers.")] = None,
+    reader: LogReader,
+) -> None:
+    """Find a plant's lags, delays and relevant inputs from its log, and validate the model."""
+    u, y, d = split_names(inputs), split_names(outputs), split_names(disturbances)
+    _check_roles(u, y, d)
+    if report and no_report:
+        raise ValueError("give --report or --no-report, not both")
+    model = model or _unused_name(logs[0], ".lazy")
+    report = None if no_report else report or _unused_name(logs[0], ".html")
+    _check_files(model, report, logs)
+    log = reader.read(logs, y, u + d)
+    _refuse_copies(log, y, u + d)
+    # The log's own groups mark its gaps; its clock would split it again at every late stamp.
+    frames = [log[names].reset_index(drop=True) if names else None for names in (u, y, d)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # the summary has them
+        found = lazyctl.identify(
+            *frames,  # type: ignore[arg-type]
+            groups=log.groups,
+            dt=log.dt,
+            feedthrough=feedthrough,
+            effort=effort,
+            jobs=jobs or -1,
+        )
+    found.save(model)
+    note(f"Saved the model as {model}")
+    if report:
+        title = f"Model of {', '.join(y)} from {', '.join(path.name for path in logs)}"
+        lazyctl.write_report(found.diagnosis, report, title=title, notes=log.notes)
+        note(f"Saved the report as {report}")
+    files = {"notes": log.notes, "model": str(model), "report": report and str(report)}
+    summary = found.diagnosis.to_dict() | files
+    typer.echo(json.dumps(summary, indent=2) if as_json else found.diagnosis)
+
+
+def _check_roles(inputs: list[str], outputs: list[str], disturbances: list[str]) -> None:
+    if not inputs or not outputs:
+        raise ValueError("--inputs and --outputs each need the name of a column")
+    names = [*inputs, *outputs, *disturbances]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"{repeated[0]!r} is named twice: give each column one role")
+
+
+def _refuse_copies(log: Log, outputs: list[str], drivers: list[str]) -> None:
+    """Two spellings can name one column, and an output that is its own input fits perfectly."""
+    for output in outputs:
+        for driver in drivers:
+            if log[output].nunique() > 1 and np.array_equal(log[output], log[driver], True):
+                raise ValueError(f"{driver!r} and {output!r} are the same signal: leave one out")
+
+
+def _unused_name(log: Path, suffix: str) -> Path:
+    """A file in the current folder, named after the log, that replaces nothing."""
+    stem = Path(log.name.removesuffix(".gz")).stem
+    names = (Path(f"{stem}{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
+    return next(name for name in names if not name.exists())
+
+
+def _check_files(model: Path, report: Path | None, logs: list[Path]) -> None:
+    """`--model *.csv` must not cost the first log: a file is replaced only by its own kind."""
+    check_target(model, logs)
+    check_target(report, logs)
+    if report and report.resolve() == model.resolve():
+        raise ValueError(f"--model and --report both name {model}: give each its own file")
+    if report and _has_content(report) and report.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"{report} exists and is not a report: name another file")
+    if _has_content(model):
+        try:
+            kind = read_archive(model)[0]
+        except ValueError:
+            kind = None
+        if kind != "NARX":
+            raise ValueError(f"{model} exists and is not a plant model: name another file")
+
+
+def _has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0

@@ -1,0 +1,1 @@
+"""Many steps ahead, with intervals."""

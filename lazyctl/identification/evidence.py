@@ -1,0 +1,100 @@
+"""A log made ready for identification: which columns can be used, and which rows."""
+
+import functools
+
+import numpy as np
+
+from lazyctl.kernels.regression.query import LARGEST
+from lazyctl.tapes.record import Record
+from lazyctl.tapes.structure import Structure
+
+LEAST_ROWS = 40
+
+
+class Evidence:
+    """Columns are those of the tape: y, then u, then d. "Drivers" are the columns of u and d."""
+
+    def __init__(self, record: Record, drivers: list[int] | None = None) -> None:
+        """By default, every driver that is mostly present takes part."""
+        self.record = record
+        self.tape = np.where(np.abs(record.tape) < LARGEST, record.tape, np.nan)
+        self.outputs, self.inputs = record.channels["y"], record.channels["u"]
+        finite = np.isfinite(self.tape)
+        measured = finite[:, : self.outputs].all(axis=1)
+        if drivers is None:
+            present = 2 * finite[measured].sum(axis=0) >= measured.sum()
+            drivers = [c for c in range(self.outputs, len(present)) if present[c]]
+        self.drivers = drivers
+        whole, rows = measured & finite[:, drivers].all(axis=1), np.arange(len(self.tape))
+        begins = record.starts | np.r_[False, ~whole][:-1]
+        # The number of complete rows that lead up to each row, or -1 if it is incomplete itself
+        self.age = np.where(whole, rows - np.maximum.accumulate(np.where(begins, rows, 0)), -1)
+        if len(self.times(2)) < LEAST_ROWS:
+            raise ValueError(
+                f"too little data: u and y have shape ({len(rows)}, {self.inputs}) and "
+                f"({len(rows)}, {self.outputs}), time first, and {len(self.times(2))} rows follow "
+                f"on from two others with no gap; at least {LEAST_ROWS} are needed. Log more, "
+                "or leave out the channels with many missing values"
+            )
+        self.rows = int(whole.sum())
+        self.reach = min(max(self.rows // 40, 5), 20)  # the oldest lag tried, but for dead time
+        self.mean, self.scale = self.tape[whole].mean(axis=0), self.tape[whole].std(axis=0)
+        self.varies = np.ptp(self.tape[whole], axis=0) > 1e-12 * np.abs(self.mean)
+        self.scale[~self.varies] = 1.0
+
+    @functools.cached_property
+    def standard(self) -> np.ndarray:
+        """The tape with zero means and unit deviations."""
+        return (self.tape - self.mean) / self.scale * self.varies
+
+    def times(self, depth: int, most: int | None = None) -> np.ndarray:
+        """The complete rows with `depth` such rows just before them; `most` thins them."""
+        return thinned(np.flatnonzero(self.age >= depth), most)
+
+    def affordable(self, depth: int) -> int:
+        """`depth`, or less if gaps would cost it over a third of the rows."""
+        return int(max(min(depth, np.quantile(self.age[self.age >= 0], 1 / 3)), 2))
+
+    @functools.cached_property
+    def time_scale(self) -> int:
+        """The lag, in samples, by which the slowest output has lost half of its correlation."""
+        y, longest = self.standard[:, : self.outputs], self.affordable(self.rows // 8)
+        for lag in np.unique(np.geomspace(1, longest, 30).astype(int)):
+            times = self.times(lag, 5000)
+            variogram = np.mean((y[times] - y[times - lag]) ** 2, axis=0)
+            if np.all(variogram[self.varies[: self.outputs]] > 1):
+                return int(lag)
+        return longest
+
+    @functools.cached_property
+    def saturation(self) -> list[list[float | None]]:
+        """Each output's [low, high]: a limit that it hits and stays at, or None."""
+        times, drivers = self.times(1), self.tape[:, self.drivers]
+        driven = (drivers[times] != drivers[times - 1]).any(axis=1)
+        return [
+            [_ceiling(sign * y[times], driven, sign) for sign in (-1, 1)]
+            for y in self.tape.T[: self.outputs]
+        ]
+
+    def structure(self, lags: list[tuple[int, ...]]) -> Structure:
+        """From the lags of each column."""
+        first_d = self.outputs + self.inputs
+        parts = lags[: self.outputs], lags[self.outputs : first_d], lags[first_d:]
+        return Structure(*map(tuple, parts))
+
+
+def _ceiling(values: np.ndarray, driven: np.ndarray, sign: int) -> float | None:
+    """Unlike a plateau, a ceiling is met on several visits, and holds while the drivers move."""
+    levels, counts = np.unique(values, return_counts=True)
+    top, far = values == levels[-1], values < levels[-1] - 0.1 * np.ptp(levels)
+    visits = np.sum(np.diff(top[top | far].astype(int)) == 1)
+    piled = counts[-1] >= max(0.01 * len(values), 2 * visits, counts[-5:-1].sum())
+    found = piled and len(levels) >= 20 and 2 <= visits < np.sum(driven & top)
+    return float(sign * levels[-1]) if found else None
+
+
+def thinned(values: np.ndarray, most: int | None) -> np.ndarray:
+    """At most `most` values, in order. A fixed random draw cannot lock on to a periodic input."""
+    if most is None or len(values) <= most:
+        return values
+    return values[np.sort(np.random.default_rng(0).choice(len(values), most, replace=False))]

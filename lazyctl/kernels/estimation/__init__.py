@@ -1,0 +1,1 @@
+"""From readings to the plant's state and its disturbances."""

@@ -1,0 +1,99 @@
+"""Tell a sensor's faults from the plant's behaviour."""
+
+import math
+
+from lazyctl.kernels.compiler.jit import kernel
+from lazyctl.kernels.compiler.struct import Struct, Vector
+from lazyctl.kernels.regression.query import LARGEST
+
+_LONGEST_SPIKE = 3  # for readings a whole y_scale out; nearer ones are believed the second time
+_LIVELY = 20  # a sensor that changed this many times in a row does not repeat itself by chance
+_SPIKE_DEVIATIONS, _SPIKE_SHARE = 10.0, 0.15  # a spike exceeds both; the share is of y_scale
+_FROZEN_SHARE = 0.03
+_BACKLASH = 0.25  # of the span: under a coarse sensor, smaller moves may show nothing
+_STILL, _DEAD = 10, 300  # repeats that, while probing, condemn a lively sensor and any other
+
+
+class Sensors(Struct):
+    """Every array has an entry per output."""
+
+    last: Vector  # reading
+    resolution: Vector  # the smallest change seen
+    repeats: Vector  # of the last reading
+    changes: Vector  # in a row, before those repeats
+    missed: Vector  # the movement predicted while it repeated
+    frozen: Vector  # 1 until the reading changes
+    pegged: Vector  # 1 or -1 if the reading is at the top or bottom of all that was seen
+    spikes: Vector  # in a row
+
+
+@kernel
+def within(value: float, low: float, high: float, room: float) -> bool:
+    """Whether a value is finite, and within `room` of a range, if there is one."""
+    return abs(value) < LARGEST and (low > high or low - room <= value <= high + room)
+
+
+@kernel
+def note(sensors: Sensors, output: int, reading: float, low: float, high: float) -> None:
+    """Follow a plausible reading's changes. The data range from `low` to `high`."""
+    change = abs(reading - sensors.last[output])
+    if change == 0:
+        sensors.repeats[output] += 1
+        return
+    sensors.changes[output] = 0.0 if sensors.repeats[output] else sensors.changes[output] + 1
+    sensors.repeats[output] = sensors.missed[output] = sensors.frozen[output] = 0.0
+    if change < sensors.resolution[output]:
+        sensors.resolution[output] = change
+    edge = 0.02 * (high - low)
+    sensors.pegged[output] = int(reading > high - edge) - int(reading < low + edge)
+    sensors.last[output] = reading
+
+
+@kernel
+def quantum(sensors: Sensors, output: int, scale: float) -> float:
+    """The sensor's step size. A plant that has only made large moves is not a coarse sensor."""
+    return min(sensors.resolution[output], 0.05 * scale)
+
+
+@kernel
+def rarely_repeats(sensors: Sensors, output: int) -> bool:
+    return sensors.changes[output] >= _LIVELY and not sensors.pegged[output]
+
+
+@kernel
+def credible(
+    sensors: Sensors, output: int, error: float, variance: float, scale: float, moved: float
+) -> bool:
+    """Whether the last reading, `error` away from its prediction, is neither frozen nor a spike.
+
+    The inputs are the share `moved` of their span away from their last rest.
+    """
+    deviation, repeats = math.sqrt(variance), sensors.repeats[output]
+    lively, step = sensors.changes[output] >= _LIVELY, quantum(sensors, output, scale)
+    # The first errors at rest only show the model's bias, and a pegged reading can go no further.
+    if repeats >= 2 and (sensors.spikes[output] or error * sensors.pegged[output] >= 0):
+        sensors.missed[output] += error
+        slack = max(_FROZEN_SHARE * scale, 4 * deviation, 8 * step)
+        excused = step > 1e-3 * scale and not lively and moved < _BACKLASH
+        if abs(sensors.missed[output]) > slack and repeats >= 3 and not excused:
+            sensors.frozen[output] = 1.0
+    wild = abs(error) > max(_SPIKE_DEVIATIONS * deviation, _SPIKE_SHARE * scale)
+    if wild and not repeats:
+        sensors.pegged[output] = 0.0  # it jumped there, as when a wire breaks
+    sensors.spikes[output] = sensors.spikes[output] + 1 if wild else 0.0
+    if wild and repeats and rarely_repeats(sensors, output):
+        sensors.frozen[output] = 1.0
+    spike = 0 < sensors.spikes[output] <= (_LONGEST_SPIKE if abs(error) > scale else 1)
+    return not (spike or sensors.frozen[output])
+
+
+@kernel
+def credible_unaided(sensors: Sensors, output: int, low: float, high: float, probing: bool) -> bool:
+    """The same with no model, by the range seen so far, which may yet prove small."""
+    wild = high > low and not within(sensors.last[output], low, high, 30 * (high - low))
+    sensors.spikes[output] = sensors.spikes[output] + 1 if wild else 0.0
+    if probing and sensors.repeats[output] >= (
+        _STILL if rarely_repeats(sensors, output) else _DEAD
+    ):
+        sensors.frozen[output], sensors.pegged[output] = 1.0, 0.0
+    return not (0 < sensors.spikes[output] <= _LONGEST_SPIKE or sensors.frozen[output])

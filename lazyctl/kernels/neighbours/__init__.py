@@ -1,0 +1,1 @@
+"""The memory of samples, and the search for the nearest."""

@@ -1,0 +1,1 @@
+"""Local polynomial fits, validated by PRESS."""

@@ -1,0 +1,201 @@
+"""A local model at a query: search, gather, fit the candidates, and blend them by PRESS."""
+
+import math
+
+import numpy as np
+
+from lazyctl.kernels.compiler.jit import kernel, shared_kernel
+from lazyctl.kernels.compiler.simd import WIDTH, larger, load, smaller, spread, store, total
+from lazyctl.kernels.compiler.struct import Indices, Struct, Vector
+from lazyctl.kernels.linalg.algebra import back_substitute, clip
+from lazyctl.kernels.neighbours.memory import Memory
+from lazyctl.kernels.neighbours.search import Neighbours, search
+from lazyctl.kernels.neighbours.tree import BLOCK, slot_at
+from lazyctl.kernels.regression.polynomials import Models
+from lazyctl.kernels.regression.solvers import Problem, fit_recursive, fit_smooth
+
+_FARTHEST = 1e6  # scaled offsets are cut here, so that their powers stay finite
+_FADING, _LEAST_TRUST = 0.4, 0.05  # a sample's weight per era of age, and its floor
+
+
+class Fitter(Struct):
+    """A memory, a rule for fitting it, and one thread's scratch space."""
+
+    memory: Memory
+    smooth: bool
+    combine: int  # blend this many best candidates by 1/PRESS; 0 blends all by PRESS⁻³
+    neighbours: Neighbours
+    problem: Problem
+    reference: Vector  # the nearest neighbour's targets, which are subtracted before fitting
+    spots: Indices  # per neighbour: its first number's index in the flattened leaves
+    losses: Vector  # per candidate
+    shares: Vector  # per candidate
+    blend: Vector  # per term
+
+
+@shared_kernel
+def fit_local(fitter: Fitter, query: Vector, models: Models, slot: int) -> None:
+    """Fit a model around the query into a slot. The memory must not be empty."""
+    fit_candidates(fitter, query, -1)
+    for j in range(len(query)):
+        models.centres[j, slot] = query[j]
+    blend_candidates(fitter, fitter.problem.sizes[-1], models, slot)
+    models.novelties[slot] = _novelty(fitter, query)
+    edge = fitter.neighbours.distances[min(fitter.problem.ks[0], fitter.problem.count) - 1]
+    models.radii[slot] = edge if fitter.memory.tree.manhattan else math.sqrt(edge)
+
+
+@shared_kernel
+def fit_candidates(fitter: Fitter, query: Vector, left_out: int) -> None:
+    """Fill `fitter.problem` with a candidate per degree and k, ignoring one slot (or -1)."""
+    tree, found, problem = fitter.memory.tree, fitter.neighbours, fitter.problem
+    most = problem.ks[-1]
+    search(tree, query, most + fitter.smooth + (left_out >= 0), found)
+    if left_out >= 0:
+        kept = 0
+        for j in range(found.count):
+            found.distances[kept], found.places[kept] = found.distances[j], found.places[j]
+            kept += slot_at(tree, found.places[j]) != left_out
+        found.count = kept
+    problem.count = min(found.count, most)
+    _gather(fitter, query)
+    if fitter.memory.era:
+        _fade_old_eras(fitter)
+    if fitter.smooth:
+        for j in range(min(found.count, most + 1)):
+            distance = min(found.distances[j], 1e100)
+            problem.distances[j + 1] = distance * distance if tree.manhattan else distance
+        if found.count <= most:
+            problem.distances[found.count + 1] = 2 * problem.distances[found.count]
+        fit_smooth(problem)
+    else:
+        fit_recursive(problem)
+
+
+@kernel
+def _gather(fitter: Fitter, query: Vector) -> None:
+    """The neighbours' polynomial terms, centred on the query and scaled, and their targets."""
+    tree, problem, places = fitter.memory.tree, fitter.problem, fitter.neighbours.places
+    n, terms, rows, count = len(query), problem.sizes[-1], problem.rows, problem.count
+    first = problem.first_offset
+    for j in range(count):
+        fitter.spots[j] = places[j] // BLOCK * tree.leaves.shape[1] * BLOCK + places[j] % BLOCK
+    for i in range(n + problem.outputs):
+        row = rows[first + i if i < n else terms + i - n]
+        for j in range(count):
+            row[j + 1] = tree.leaves.flat[fitter.spots[j] + i * BLOCK]
+    for i in range(n):
+        centre, scale = spread(query[i]), spread(tree.metric[i])
+        for j in range(0, count + 1, WIDTH):
+            offset = larger((load(rows, (first + i, j)) - centre) * scale, spread(-_FARTHEST))
+            store(rows, (first + i, j), smaller(offset, spread(_FARTHEST)))
+        rows[first + i, 0] = 0.0
+        store(rows, (first + i, count + 1), spread(0.0))
+    for output in range(problem.outputs):
+        fitter.reference[output] = reference = rows[terms + output, 1]
+        for j in range(1, count + 1):
+            rows[terms + output, j] -= reference
+    if terms > 1 + n:
+        term = 1 + n
+        for a in range(1, 1 + n):
+            for b in range(a, 1 + n):
+                for j in range(0, count + 1, WIDTH):
+                    store(rows, (term, j), load(rows, (a, j)) * load(rows, (b, j)))
+                term += 1
+
+
+@kernel
+def _fade_old_eras(fitter: Fitter) -> None:
+    """Newer neighbours outvote older ones. Where there are none, the old count in full."""
+    leaves, places = fitter.memory.tree.leaves, fitter.neighbours.places
+    trust, count, newest = fitter.problem.trust, fitter.problem.count, 0.0
+    for j in range(count):
+        trust[j + 1] = leaves[places[j] // BLOCK, -1, places[j] % BLOCK]
+        newest = max(newest, trust[j + 1])
+    for j in range(1, count + 1):
+        trust[j] = max(_FADING ** int(min(newest - trust[j], 4)), _LEAST_TRUST)
+
+
+@shared_kernel
+def blend_candidates(fitter: Fitter, most_terms: int, models: Models, slot: int) -> None:
+    """Set a slot's coefficients from the last fit's candidates with up to `most_terms` terms."""
+    for output in range(fitter.memory.outputs):
+        _blend(fitter, most_terms, output, models, slot)
+
+
+@kernel
+def share_out(fitter: Fitter, most_terms: int, output: int) -> int:
+    """Give each candidate its share of the blend, and return the best."""
+    problem, count, shares = fitter.problem, fitter.problem.candidates, fitter.shares
+    losses = fitter.losses
+    for c in range(count):
+        shares[c], losses[c] = 0.0, problem.press[c, output] + 1e-300
+        if problem.candidate_sizes[c] > most_terms:
+            losses[c] = np.inf
+    winner = 0
+    for rank in range(min(max(fitter.combine, 1), count)):
+        best = -1
+        for c in range(count):
+            if shares[c] == 0 and (best < 0 or losses[c] < losses[best]):
+                best = c
+        winner = winner if rank else best
+        shares[best] = 1.0
+    least, whole = losses[winner], 0.0
+    for c in range(count):
+        ratio = clip(least / losses[c], 1e-30, 1.0)
+        shares[c] = shares[c] * ratio if fitter.combine else ratio * ratio * ratio
+        whole += shares[c]
+    for c in range(count):
+        shares[c] /= whole
+    return winner
+
+
+@kernel
+def _blend(fitter: Fitter, most_terms: int, output: int, models: Models, slot: int) -> None:
+    problem, blend, metric = fitter.problem, fitter.blend, fitter.memory.tree.metric
+    n, terms = len(metric), problem.sizes[-1]
+    best = share_out(fitter, most_terms, output)
+    for j in range(0, terms, WIDTH):
+        mixed = spread(0.0)
+        for c in range(problem.candidates):
+            mixed += spread(fitter.shares[c]) * load(problem.coefficients, (c, output, j))
+        store(blend, (j,), mixed)
+    press = variance = 0.0
+    for c in range(problem.candidates):
+        share = fitter.shares[c]
+        press += share * problem.press[c, output]
+        variance += share * problem.press[c, output] * (1 + max(problem.leverages[c], 0.0))
+    if not fitter.smooth:
+        back_substitute(problem.factor, terms, blend)
+    coefficients, term = models.coefficients[slot, output], 1 + n
+    coefficients[0] = blend[0] + fitter.reference[output]
+    for i in range(n if terms > 1 else 0):
+        coefficients[1 + i] = blend[1 + i] * metric[i]
+        for j in range(i, n if terms > 1 + n else 0):
+            coefficients[term] = blend[term] * metric[i] * metric[j]
+            term += 1
+    models.press[slot, output], models.variances[slot, output] = press, variance
+    models.ks[slot, output] = problem.candidate_ks[best]
+
+
+@kernel
+def _novelty(fitter: Fitter, query: Vector) -> float:
+    """The query's distance from its neighbours' centre, over their spread, plus any excess."""
+    memory, problem = fitter.memory, fitter.problem
+    n, count, first = len(query), problem.count, problem.first_offset
+    off_centre = variance = beyond = 0.0
+    for i in range(n):
+        sums = squares = spread(0.0)
+        for j in range(0, count + 1, WIDTH):
+            offset = load(problem.rows, (first + i, j))
+            sums, squares = sums + offset, squares + offset * offset
+        centre = total(sums) / count
+        off_centre += centre * centre
+        # The floor keeps a tight cluster from making its own surroundings look foreign.
+        floor = 0.05 * memory.deviation[i] * memory.tree.metric[i]
+        variance += max(total(squares) / count - centre * centre, 0.0) + floor * floor
+        low, high = memory.low[i], memory.high[i]
+        excess = max(low - query[i], query[i] - high) - 1e-12 * max(abs(low), abs(high))
+        if excess > 0 and memory.weights[i]:
+            beyond = max(beyond, excess / memory.deviation[i] if memory.deviation[i] else np.inf)
+    return min(math.sqrt(off_centre / (variance + 1e-300)) + beyond, _FARTHEST)

@@ -1,0 +1,1 @@
+"""The stages of a control step, around any law."""

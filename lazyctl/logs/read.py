@@ -1,0 +1,118 @@
+"""`read_log`: check the options, then read."""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from lazyctl.logs.log import Log
+from lazyctl.logs.options import Options
+
+Names = str | Sequence[str]
+Period = float | str | timedelta
+File = str | os.PathLike[str]
+
+
+def read_log(
+    paths: File | Iterable[File],
+    *,
+    columns: Names | None = None,
+    time: Names | Literal[False] | None = None,
+    dt: Period | None = None,
+    missing: float | Sequence[float] = (),
+    max_gap: Period | None = None,
+    average: bool | Names = True,
+    logged_dt: Period | None = None,
+    dayfirst: bool | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
+    sheet: Names | None = None,
+    tag: str | None = None,
+    value: str | None = None,
+) -> Log:
+    """Read plant logs (CSV, TSV, gzip or Excel) as evenly spaced samples, ready for a model.
+
+    Whatever is skipped, dropped, held or assumed is listed in the result's `notes`. A file that
+    is ambiguous, or longer than 10 million rows or 1 GB unpacked, raises a ValueError.
+
+    Parameters
+    ----------
+    paths : one file, or several, each an experiment of its own.
+    columns : the columns or tags to read, in any letter case, with or without their units.
+        The result spells them as given here. By default, all that hold numbers.
+    time : the time column, or a date and a time column. False or "none" takes the rows as
+        evenly spaced. By default it is found.
+    dt : the period to resample to, in seconds or as "500ms" or "5min". For a log without
+        times, the period of its rows.
+    missing : values that mark a failed reading, such as -9999.
+    max_gap : in resampling, how long a reading may be held. By default, a polled tag's own
+        period, or ten times the longer silences of a tag that is logged on change.
+    average : in resampling, which fast signals take their mean over [t, t + dt): all, none or
+        those named. The others take their latest reading at `t`.
+    logged_dt : the period of the rows of a log without times, to resample it to `dt`.
+    dayfirst, decimal, encoding : settle 01/02/2024, 1,234 and a regional code page.
+    sheet : the workbook's sheet, or several as several experiments.
+    tag, value : the columns of an archive that has one reading to a row.
+    """
+    from lazyctl.logs.stretches import read_files  # loads pandas
+
+    files = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not files:
+        raise ValueError("There is no file to read: the list of paths is empty.")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"The `decimal` option is '.' or ',', not {decimal!r}.")
+    if max_gap is not None and dt is None:
+        raise ValueError("The `max_gap` option applies to resampling, so set `dt` too.")
+    clock = None if time is None else () if time in (False, "none") else _names(time)
+    if clock and len(clock) > 2:
+        raise ValueError("The `time` option names one column, or a date and a time column.")
+    options = Options(
+        columns=_names(columns),
+        time=clock,
+        dt=_seconds(dt, "dt"),
+        logged_dt=_seconds(logged_dt, "logged_dt"),
+        max_gap=_seconds(max_gap, "max_gap"),
+        average=average if isinstance(average, bool) else _names(average),
+        missing=_sentinels(missing),
+        dayfirst=dayfirst,
+        decimal=decimal,
+        encoding=encoding,
+        tag=tag,
+        value=value,
+    )
+    return read_files([Path(file).expanduser() for file in files], _names(sheet), options)
+
+
+def _names(names: Names | None) -> tuple[str, ...]:
+    if names is None:
+        return ()
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(map(str, names)))
+
+
+def _seconds(period: Period | None, option: str) -> float | None:
+    from lazyctl.logs.clock import seconds_in
+
+    if period is None:
+        return None
+    text = str(period.total_seconds() if isinstance(period, timedelta) else period)
+    found = re.fullmatch(r"\s*(\d*[.,]?\d+(?:e[+-]?\d+)?|inf)\s*(\w*)\s*", text)
+    seconds = float(found[1].replace(",", ".")) * (seconds_in(found[2] or "s") or 0) if found else 0
+    if not seconds > 0 or (math.isinf(seconds) and option != "max_gap"):
+        raise ValueError(
+            f"The `{option}` option is a positive number of seconds, or a period such as "
+            f"500ms, 5min or 1h, not {period!r}."
+        )
+    return seconds
+
+
+def _sentinels(missing: float | Sequence[float]) -> tuple[float, ...]:
+    """Words such as "Bad" are gaps in any case, so declaring them changes nothing."""
+    from lazyctl.logs.numbers import readings
+
+    found = (readings(str(value)) for value in np.atleast_1d(missing).tolist())
+    return tuple(next(iter(number.values())) for number in found if number)

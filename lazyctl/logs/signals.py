@@ -1,0 +1,156 @@
+"""A table, wide or long, as one series of timed readings for each tag."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lazyctl.logs import names, unpacking
+from lazyctl.logs.clock import Clock, find_clocks, read_clock, timed_rows
+from lazyctl.logs.options import Options
+from lazyctl.logs.table import Table, at_lines
+
+_COMMON_SENTINELS = (-99999, -32768, -9999, -999.9, -999.25, -999, 9999, 32767, 65535, 99999)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Signals that share their rows. `logged` tells a bad reading (NaN) from an empty cell."""
+
+    names: list[str]
+    seconds: NDArray[np.float64]
+    lines: NDArray[np.int64]
+    values: NDArray[np.float64]  # (rows, signals)
+    logged: NDArray[np.bool_]
+
+    def rows(self, which: NDArray | slice) -> "Block":
+        parts: tuple[NDArray, ...] = (self.seconds, self.lines, self.values, self.logged)
+        return Block(self.names, *(part[which] for part in parts))
+
+
+@dataclass(frozen=True)
+class Signals:
+    blocks: list[Block]
+    clock: Clock
+    timed: bool  # False if the clock only counts rows
+    units: dict[str, str]
+
+
+def read_signals(table: Table, options: Options) -> Signals:
+    clocks = find_clocks(table, options)
+    others = [name for name in table.names if not any(name in clock for clock in clocks)]
+    if clocks:
+        clock = read_clock(table, clocks[0], options)
+    else:
+        clock = Clock("row", np.arange(len(table.cells), dtype=np.float64))
+        table.notes.append(
+            "Took the rows as evenly spaced. If a column holds times, name it in the `time` option."
+        )
+    if long := unpacking.tag_and_value(table, others, options, clock if clocks else None):
+        blocks, units = _by_tag(table, clock, *long, options)
+    else:
+        for name in options.columns:
+            if names.matches(name, table.names) and not names.matches(name, others):
+                raise ValueError(
+                    f"{name!r} is the time column, which labels the rows. To read it as a signal, "
+                    "set the `time` option to another column, or to none."
+                )
+        chosen = _chosen(others, options, "column")
+        units = {name: table.units[column] for name, column in chosen.items()}
+        if len(clocks) > 1:
+            blocks = _by_clock(table, clocks, clock, chosen, options)
+        else:
+            blocks = [_wide(table, clock, chosen, options)]
+    blocks = [block for block in blocks if block.names]
+    if not blocks:
+        raise ValueError(f"no column holds readings. The columns are {names.listing(table.names)}.")
+    return Signals(blocks, clock, bool(clocks), units)
+
+
+def _chosen(available: list[str], options: Options, kind: str) -> dict[str, str]:
+    """From the name in the result to the name in the file."""
+    if not options.columns:
+        return {name: name for name in available}
+    return {name: names.find(name, available, kind) for name in options.columns}
+
+
+def _wide(table: Table, clock: Clock, chosen: dict[str, str], options: Options) -> Block:
+    logged = table.cells[list(chosen.values())].notna().to_numpy()
+    timed = timed_rows(table, clock, logged.any(axis=1))
+    values = np.empty((timed.sum(), len(chosen)))
+    kept = []
+    for i, (name, column) in enumerate(chosen.items()):
+        values[:, i] = table.numbers(column)[timed]
+        if _vet(name, values[:, i], table.cells[column][timed], options, table.notes):
+            kept.append(i)
+    lines = table.cells.index.to_numpy()[timed]
+    labels = [list(chosen)[i] for i in kept]
+    return Block(labels, clock.seconds[timed], lines, values[:, kept], logged[timed][:, kept])
+
+
+def _by_clock(
+    table: Table,
+    clocks: list[tuple[str, ...]],
+    first: Clock,
+    chosen: dict[str, str],
+    options: Options,
+) -> list[Block]:
+    table.notes.append("Each column is timed by the nearest time column on its left.")
+    width = len(table.names) // len(clocks) + (len(table.names) % len(clocks) > 0)
+    blocks = []
+    for columns in clocks:
+        at = table.names.index(columns[0])
+        own = {name: c for name, c in chosen.items() if c in table.names[at : at + width]}
+        clock = read_clock(table, columns, options)
+        if clock.origin is not None and first.origin is not None:
+            shift = (clock.origin.value - first.origin.value) / 1e9
+            clock = replace(clock, seconds=clock.seconds + shift)
+        blocks.append(_wide(table, clock, own, options))
+    return blocks
+
+
+def _by_tag(
+    table: Table, clock: Clock, tag: str, value: str, options: Options
+) -> tuple[list[Block], dict[str, str]]:
+    table.notes.append(f"Read as one reading to a row: tags in {tag!r}, values in {value!r}.")
+    values, cells = unpacking.values_of(table, value)
+    timed = np.flatnonzero(timed_rows(table, clock, np.ones(len(cells), dtype=bool)))
+    rows_of = pd.Series(timed).groupby(unpacking.tags_of(table, tag)[timed], sort=False).indices
+    blocks, units = [], {}
+    for name, found in _chosen(list(rows_of), options, "tag").items():
+        rows = timed[rows_of[found]]
+        own = values[rows]
+        if _vet(name, own, cells.iloc[rows], options, table.notes):
+            lines, logged = cells.index.to_numpy()[rows], np.ones((len(rows), 1), dtype=bool)
+            blocks.append(Block([name], clock.seconds[rows], lines, own[:, None], logged))
+            units[name] = unpacking.unit_of(table, rows[0]) or names.unit_in(found)
+    return blocks, units
+
+
+def _vet(
+    name: str, values: NDArray[np.float64], cells: pd.Series, options: Options, notes: list[str]
+) -> bool:
+    """Blank the sentinels in `values`, note every lost cell, and say if any reading is left."""
+    declared = np.isin(values, options.missing)
+    bad = np.isnan(values) & cells.notna().to_numpy()
+    values[declared] = np.nan
+    if np.isnan(values).all():
+        found = names.listing(cells.dropna().unique()[:3]) or "empty cells"
+        if options.columns:
+            raise ValueError(f"{name!r} holds no readings, only {found}.")
+        notes.append(f"Left out {name!r}: it holds no readings, only {found}.")
+        return False
+    for which, what in ((bad, "that are not readings"), (declared, "declared missing")):
+        if which.any():
+            notes.append(
+                f"{name!r}: {which.sum()} cell(s) {what} "
+                f"({names.listing(cells[which].unique(), 3)}) became gaps: "
+                f"{at_lines(cells.index[which])}."
+            )
+    for extreme in {np.nanmin(values), np.nanmax(values)}.intersection(_COMMON_SENTINELS):
+        notes.append(
+            f"{name!r}: kept {(values == extreme).sum()} reading(s) of {extreme:g}. "
+            "If that value marks a fault, add it to the `missing` option."
+        )
+    return True

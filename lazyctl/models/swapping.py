@@ -1,0 +1,60 @@
+"""The inverse model: the forward model's samples, with outputs and newest inputs swapped."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lazyctl.kernels.regression.query import VALUE
+from lazyctl.local.learner import Learner
+from lazyctl.local.storing import memory_state, restore_memory
+from lazyctl.models.simulation import simulate
+from lazyctl.tapes.structure import Structure
+
+if TYPE_CHECKING:
+    from lazyctl.models.narx import NARX
+
+
+def inverse_order(structure: Structure) -> np.ndarray:
+    """Reorders a forward sample (regressors, outputs) into (context, outputs, newest inputs)."""
+    if len(structure.delays) != len(structure.u) or len(set(structure.delays)) != 1:
+        raise ValueError(
+            "an inverse needs every input in the model, all with the same delay; this one has "
+            f"the input lags {structure.u}. OptimalController has no such limit"
+        )
+    outputs, n = len(structure.y), len(structure.lags)
+    is_input = (structure.columns >= outputs) & (structure.columns < outputs + len(structure.u))
+    newest = is_input & (structure.lags == structure.delays[0])
+    return np.r_[np.flatnonzero(~newest), n + np.arange(outputs), np.flatnonzero(newest)]
+
+
+def inverse_learner(forward: Learner, structure: Structure) -> Learner:
+    """A learner of the inputs, with the same slots as the forward one and a metric of its own."""
+    order, state = inverse_order(structure), memory_state(forward.memory)
+    state |= {name: state[name][order] for name in ("mean", "low", "high")}
+    state["scatter"] = state["scatter"][np.ix_(order, order)]
+    state["rows"] = state["rows"][:, np.r_[order, -1]]
+    state["inputs"] = len(order) - len(structure.u)
+    rule = dataclasses.replace(forward.rule, weights=None)
+    return Learner(rule, restore_memory(rule, state), forward.ks)
+
+
+def input_for(model: "NARX", target: Any, u: Any, y: Any, d: Any) -> np.ndarray:
+    """See `NARX.inverse`."""
+    learner, structure = model._fitted(), model._structure
+    order, outputs = inverse_order(structure), model._channels["y"]
+    record = model._read(u, y, d)
+    tape = record.tape[np.flatnonzero(record.starts).max(initial=0) :][-structure.depth - 1 :]
+    start = len(tape)
+    tape = np.vstack([tape, np.repeat(tape[-1:], model.delay, axis=0)])
+    tape[start - 1 :, outputs : outputs + model._channels["u"]] = 0  # reach no regressor below
+    wanted = model._sample(target, "target", "y")
+    needed = structure.depth + (model.delay == 0)
+    if start < needed or not np.isfinite([*tape[start - needed :].flat, *wanted]).all():
+        raise ValueError(f"target and the last {needed} rows must be finite, with no gap")
+    simulate(learner, structure, tape[:-1], start, False, model._bounds)
+    sample = np.r_[structure.cut(tape, np.array([len(tape) - 1]))[0], wanted]
+    if model._inverse is None or model._inverse.memory.seen != learner.memory.seen:
+        model._inverse = inverse_learner(learner, structure)
+    query = sample[order[: model._inverse.memory.inputs]]
+    return model._inverse.answers(query[None])[0, :, VALUE].copy()

@@ -1,0 +1,1 @@
+"""The figures behind `.plot()` methods. They import no model."""

@@ -1,0 +1,188 @@
+"""The real-time loop, as its user sets it up."""
+
+import contextlib
+import copy
+import dataclasses
+import inspect
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lazyctl.arguments import as_numbers, positive_number, whole_number
+from lazyctl.controllers.base import Controller
+from lazyctl.controllers.intake import as_preview
+from lazyctl.realtime.checkpoints import resume
+from lazyctl.realtime.messages import Counts, Cycle, Reading
+from lazyctl.realtime.pacing import Clock
+from lazyctl.realtime.session import File, Session, Setup
+
+_PERIOD_TOLERANCE = 0.01  # a log's clock is not exact
+
+
+class RealTimeLoop:
+    """Runs a controller against a plant, on the clock. It is not a safety system.
+
+    The loop acts while the plant's permissive is true and `controller.manual` is false. Otherwise
+    it writes no command: it follows the actuator, learns, and can take over without a bump.
+
+    Parameters
+    ----------
+    controller
+        Used as it is, not copied. It must have `u_safe`, which is written when the loop ends.
+    read, write
+        `read()` returns a `Reading`, and `write(u)` takes an (inputs,) array. They fail by raising.
+    period
+        In seconds. It must be the model's `dt`.
+    setpoint
+        Stands when a reading has none. Also an attribute, which may be set while running.
+    heartbeat
+        Called with True and False in turn, after each period in which the loop did its job.
+    on_cycle
+        Called with a `Cycle` between steps: the place to change the controller's settings.
+    timeout
+        Seconds to wait for a read, a write or a heartbeat. By default, half the period.
+    exit_timeout
+        Seconds for which to keep trying to write `u_safe`.
+    u_tolerance
+        A position within this of the last command counts as that command. By default, 5% of the
+        input's span.
+    log
+        A CSV file to append to.
+    checkpoint, checkpoint_period
+        Where to save the controller, and how many seconds apart. If the file exists, the
+        controller resumes from it, and keeps its own limits.
+    """
+
+    def __init__(
+        self,
+        controller: Controller,
+        *,
+        read: Callable[[], Reading],
+        write: Callable[[np.ndarray], object],
+        period: float,
+        setpoint: ArrayLike | None = None,
+        heartbeat: Callable[[bool], object] | None = None,
+        on_cycle: Callable[[Cycle], object] | None = None,
+        timeout: float | None = None,
+        exit_timeout: float = 5.0,
+        u_tolerance: ArrayLike | None = None,
+        log: File | None = None,
+        checkpoint: File | None = None,
+        checkpoint_period: float = 60.0,
+    ) -> None:
+        if not isinstance(controller, Controller):
+            raise TypeError(
+                f"expected a lazyctl controller; got {type(controller).__name__}. "
+                "A PID can be its fallback"
+            )
+        period = _seconds(period, "period")
+        self._setup = Setup(
+            controller=controller,
+            read=_function(read, "read"),
+            write=_function(write, "write"),
+            heartbeat=heartbeat and _function(heartbeat, "heartbeat"),
+            on_cycle=on_cycle and _function(on_cycle, "on_cycle"),
+            period=period,
+            timeout=period / 2 if timeout is None else _seconds(timeout, "timeout"),
+            exit_timeout=_seconds(exit_timeout, "exit_timeout"),
+            u_tolerance=u_tolerance,
+            log=log,
+            checkpoint=checkpoint,
+            checkpoint_period=_seconds(checkpoint_period, "checkpoint_period"),
+        )
+        if self._setup.timeout > period:
+            raise ValueError(f"timeout must be at most the period, {period:g} s; got {timeout}")
+        if u_tolerance is not None and not np.all(as_numbers(u_tolerance, "u_tolerance") >= 0):
+            raise ValueError(f"u_tolerance must not be negative; got {u_tolerance}")
+        if log and checkpoint and os.path.realpath(log) == os.path.realpath(checkpoint):
+            raise ValueError("log and checkpoint must be different files")
+        _check_safe_value(controller)
+        _match_period(controller, period)
+        self.setpoint = setpoint
+        self._resumed = checkpoint is not None and resume(controller, checkpoint)
+        self._counts, self._clock, self._running = Counts(), Clock(), threading.Lock()
+
+    @property
+    def setpoint(self) -> Any:
+        return self._setup.setpoint
+
+    @setpoint.setter
+    def setpoint(self, value: ArrayLike | None) -> None:
+        controller = self._setup.controller
+        if value is not None:
+            if controller._built:
+                as_preview(controller.model, value, "setpoint", "y")
+            if not np.isfinite(as_numbers(value, "setpoint")).all():
+                raise ValueError(f"setpoint must be finite; got {value}")
+        self._setup.setpoint = copy.deepcopy(value)
+
+    @property
+    def counts(self) -> Counts:
+        return dataclasses.replace(self._counts)
+
+    @property
+    def resumed(self) -> bool:
+        """Whether the controller came from the checkpoint."""
+        return self._resumed
+
+    def stop(self) -> None:
+        """End `run` after the present step. Any thread may call this."""
+        self._clock.stop()
+
+    def run(self, *, steps: int | None = None) -> Counts:
+        """Loop until `stop`, a signal or an error, or for so many `steps`; then write `u_safe`.
+
+        Run it in the main thread, where Python delivers signals. After the shutdown, SIGTERM and
+        SIGHUP raise SystemExit, and Ctrl-C raises KeyboardInterrupt.
+        """
+        if steps is not None:
+            whole_number(steps, "steps", 1)
+        _check_safe_value(self._setup.controller)
+        if not self._running.acquire(blocking=False):
+            raise RuntimeError("this loop is running already")
+        try:
+            with contextlib.ExitStack() as stack:
+                Session(self._setup, self._clock, self._counts, stack).run(steps)
+        finally:
+            self._clock.stopped = False
+            self._running.release()
+        return self.counts
+
+
+def _seconds(value: Any, name: str) -> float:
+    return positive_number(value, name, "number of seconds")
+
+
+def _function(value: Any, name: str) -> Any:
+    # An unawaited coroutine would pass for a write that succeeded.
+    if not callable(value) or inspect.iscoroutinefunction(value):
+        raise TypeError(f"{name} must be an ordinary function, not async; got {value!r}")
+    return value
+
+
+def _check_safe_value(controller: Controller) -> None:
+    safe = controller.u_safe
+    if safe is None or np.any(np.less(safe, controller.u_min) | np.greater(safe, controller.u_max)):
+        raise ValueError(
+            "state where to leave the actuator: give the controller a u_safe between "
+            f"u_min={controller.u_min} and u_max={controller.u_max}; it has {safe}"
+        )
+
+
+def _match_period(controller: Controller, period: float) -> None:
+    model = controller.model
+    if model.dt is None and model.n_samples:
+        raise ValueError(
+            "the model does not know its sample time: fit NARX(dt=...), or set "
+            "controller.model.dt to the seconds between the rows that it learned from"
+        )
+    model.dt = model.dt or period
+    if abs(period / model.dt - 1) > _PERIOD_TOLERANCE:
+        raise ValueError(
+            f"period={period:g} differs from the model's sample time, {model.dt:g} s: run at "
+            f"{model.dt:g} s, or learn the model from a log resampled to {period:g} s"
+        )

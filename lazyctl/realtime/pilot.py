@@ -1,0 +1,126 @@
+"""What a loop tells its controller: checked signals, the input that acted, and who is in charge."""
+
+import contextlib
+import numbers
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyctl.adapters.calling import needs_setpoint
+from lazyctl.arguments import per_channel
+from lazyctl.controllers.base import Controller
+from lazyctl.controllers.intake import as_preview
+from lazyctl.realtime.messages import Reading
+
+_TOLERANCE = 0.05  # of the input span
+
+
+class Pilot:
+    """Keeps a controller in step with the plant, whether or not its commands get there."""
+
+    def __init__(
+        self, controller: Controller, first: Reading, setpoint: Any, tolerance: Any
+    ) -> None:
+        self.controller, model = controller, controller.model
+        self.tracks = setpoint is not None or first.setpoint is not None
+        if needs_setpoint(controller) and not self.tracks:
+            raise ValueError("there is no set-point: pass setpoint=, or put one in the Reading")
+        if not controller._built:
+            controller._open(np.size(first.y), np.size(first.u), _width(first.d))
+        self.names: dict[str, Sequence[str]] = {
+            "y": model.y_names,
+            "u": model.u_names,
+            "d": model.d_names,
+            "setpoint": model.y_names if self.tracks else (),
+        }
+        self.unknown = np.full(len(model.u_names), np.nan)
+        self._tolerance = (
+            _TOLERANCE * controller._loop.u_span
+            if tolerance is None
+            else per_channel(tolerance, "u_tolerance", len(self.unknown))
+        )
+        self._started = False
+        self.sent = self.unknown  # the last command, while it is known to stand
+        self.checked(first, setpoint)
+        if model.d_names and first.d is None:
+            raise ValueError(f"the model needs {model.d_names}: put them in the Reading as d")
+
+    def checked(self, reading: Reading | None, setpoint: Any) -> Reading:
+        """The signals as new arrays, with previews two-dimensional. None is a failed read."""
+        controller, names = self.controller, self.names
+        if reading is None:
+            y, d = (np.full(len(names[signal]), np.nan) for signal in "yd")
+            reading = Reading(y=y, u=self.unknown, permissive=False, d=d if len(d) else None)
+        if reading.d is not None and not names["d"]:
+            raise ValueError("the model has no measured disturbances: omit d from the Reading")
+        if reading.setpoint is not None:
+            setpoint = reading.setpoint
+        loop, u = controller._loop, controller.model._sample(reading.u, "u")
+        u[~((loop.u_min - loop.u_span <= u) & (u <= loop.u_max + loop.u_span))] = np.nan
+        return Reading(
+            y=controller.model._sample(reading.y, "y"),
+            u=u,
+            permissive=_is_true(reading.permissive),
+            setpoint=self._ahead(setpoint, "setpoint", "y") if self.tracks else None,
+            d=self._ahead(reading.d, "d", "d") if names["d"] else None,
+        )
+
+    def _ahead(self, values: Any, name: str, signal: str) -> np.ndarray:
+        return as_preview(self.controller.model, np.nan if values is None else values, name, signal)
+
+    def applied(self, position: np.ndarray) -> np.ndarray:
+        """The input since the last step: the command, unless the actuator is plainly elsewhere.
+
+        Following every small offset or noise in the position would walk the actuator away.
+        """
+        elsewhere = np.isnan(self.sent) | (np.abs(position - self.sent) > self._tolerance)
+        return np.where(elsewhere, position, self.sent)
+
+    def skip(self, periods: int, blank: Reading) -> None:
+        """Let the controller's time pass, with no readings."""
+        if periods > self.controller.ride_through:
+            self._started, self.sent = False, self.unknown
+        for _ in range(periods * self._started):
+            with self._manual(True):
+                self.controller.step(**self._arguments(blank, self.sent))
+
+    def step(self, reading: Reading, applied: np.ndarray, in_charge: bool) -> np.ndarray:
+        """The input that the controller chooses or, if it is not in charge, would choose."""
+        if not self._started:
+            if np.isnan(applied).any():
+                return self.unknown.copy()
+            self.controller.reset(u=applied)
+            self._started = True
+        arguments = self._arguments(reading, applied)
+        if in_charge:
+            return self.controller.step(**arguments)
+        proposal = self.unknown.copy()
+        if np.isfinite([*applied, *reading.y]).all():
+            with self._manual(False):
+                proposal = self.controller.decide(**arguments).u
+        with self._manual(True):
+            self.controller.step(**arguments)
+        return proposal
+
+    def _arguments(self, reading: Reading, applied: np.ndarray) -> dict[str, Any]:
+        arguments = {"y": reading.y, "applied": applied, "disturbance": reading.d}
+        return arguments | ({"setpoint": reading.setpoint} if self.tracks else {})
+
+    @contextlib.contextmanager
+    def _manual(self, manual: bool) -> Iterator[None]:
+        """Switch the kernels' mode alone: `controller.manual` stays the user's."""
+        self.controller._loop.manual = manual
+        try:
+            yield
+        finally:
+            self.controller._loop.manual = self.controller.manual
+
+
+def _width(values: Any) -> int:
+    return 0 if values is None else np.atleast_1d(values).shape[-1]
+
+
+def _is_true(value: Any) -> bool:
+    """Python takes NaN, "False" and error objects for true; a valve must not."""
+    return isinstance(value, numbers.Real | np.bool_) and bool(value == 1)

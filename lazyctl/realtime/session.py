@@ -1,0 +1,157 @@
+"""One run of a real-time loop: read, step, write and beat, once a period."""
+
+import dataclasses
+import datetime
+import itertools
+import logging
+import os
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from lazyctl.controllers.base import Controller
+from lazyctl.realtime.checkpoints import Checkpoints
+from lazyctl.realtime.journal import Journal
+from lazyctl.realtime.link import Link
+from lazyctl.realtime.messages import Counts, Cycle, Reading
+from lazyctl.realtime.pacing import Clock, Termination, ticks
+from lazyctl.realtime.pilot import Pilot
+
+File = str | os.PathLike[str]
+_PATIENCE = 30.0  # seconds for the first read, which may connect, and for the files at the end
+logger = logging.getLogger("lazyctl.realtime")
+
+
+@dataclasses.dataclass(kw_only=True)
+class Setup:
+    """The arguments of `RealTimeLoop`, checked."""
+
+    controller: Controller
+    read: Callable[[], Reading]
+    write: Callable[[np.ndarray], object]
+    heartbeat: Callable[[bool], object] | None
+    on_cycle: Callable[[Cycle], object] | None
+    period: float
+    timeout: float
+    exit_timeout: float
+    u_tolerance: Any
+    log: File | None
+    checkpoint: File | None
+    checkpoint_period: float
+    setpoint: Any = None
+
+
+class Session:
+    def __init__(self, setup: Setup, clock: Clock, counts: Counts, stack: ExitStack) -> None:
+        """Does all that is slow or can be a mistake, and writes nothing to the plant."""
+        self._setup, self._clock, self._counts = setup, clock, counts
+        self._termination = Termination(clock)
+        self._link = Link(self._read, setup.write, setup.heartbeat, setup.timeout, counts)
+        stack.callback(self._link.close)
+        first = _as_reading(self._link.call_once(setup.read, _PATIENCE))
+        self._pilot = pilot = Pilot(setup.controller, first, setup.setpoint, setup.u_tolerance)
+        setup.controller.warm_up()
+        self._u_safe = setup.controller._loop.u_safe.copy()
+        self._permitted = False  # as last heard
+        self._journal = self._checkpoints = None
+        stack.enter_context(self._termination)
+        if setup.log is not None:
+            self._journal = Journal(setup.log, pilot.names, counts)
+            stack.callback(self._journal.close, _PATIENCE)
+        if setup.checkpoint is not None:
+            self._checkpoints = Checkpoints(setup.controller, setup.checkpoint, counts)
+            stack.callback(self._checkpoints.close, _PATIENCE)
+        if threading.current_thread() is not threading.main_thread():
+            logger.warning("outside the main thread, SIGTERM skips u_safe: handle it by loop.stop")
+
+    def run(self, steps: int | None) -> None:
+        ended_whole = False  # after an error, the controller may be half-way through a step
+        try:
+            self._cycles(steps)
+            ended_whole = True
+        finally:
+            self._termination.shutting_down = True
+            try:
+                self._leave()
+            finally:
+                if self._checkpoints and ended_whole:
+                    self._checkpoints.save(last=True)
+
+    def _cycles(self, steps: int | None) -> None:
+        setup, clock, period = self._setup, self._clock, self._setup.period
+        start, epoch = clock.now(), datetime.datetime.now(datetime.UTC)
+        saved, late = 0, False
+        for tick, skipped in itertools.islice(ticks(clock, start, period), steps):
+            if skipped:
+                self._pilot.skip(skipped, self._pilot.checked(None, setup.setpoint))
+            cycle = self._cycle(
+                epoch + datetime.timedelta(seconds=tick * period), start + (tick + 1) * period
+            )
+            if self._checkpoints and (tick - saved) * period >= setup.checkpoint_period:
+                self._checkpoints.save()
+                saved = tick
+            self._counts.steps += 1
+            if setup.on_cycle:
+                setup.on_cycle(cycle)
+            was_late, late = late, clock.now() > start + (tick + 1) * period
+            self._counts.missed_deadlines += skipped + late
+            if (skipped or late) and not was_late:
+                logger.warning("missed a deadline, %d so far", self._counts.missed_deadlines)
+
+    def _cycle(self, time: datetime.datetime, deadline: float) -> Cycle:
+        pilot, controller = self._pilot, self._setup.controller
+        heard = self._link.read()
+        reading = heard or pilot.checked(None, self._setup.setpoint)
+        self._permitted = heard.permissive if heard else self._permitted
+        applied = pilot.applied(reading.u)
+        wanted = reading.permissive and not controller.manual
+        in_charge = bool(wanted and np.isfinite(applied).all())
+        command = pilot.step(reading, applied, in_charge)
+
+        acting = False
+        if not in_charge:
+            pilot.sent = pilot.unknown
+            trouble = "read failed" if not heard else ""
+        elif self._clock.now() > deadline:
+            trouble = "too late to write"  # the reading and its permissive are stale
+        else:
+            acting = self._link.write(command)
+            trouble = "" if acting else "write failed"
+            if acting and np.abs(applied - pilot.sent).max() > 0:
+                trouble = "actuator elsewhere"
+            pilot.sent = command.copy() if acting else pilot.unknown
+        if heard and acting == wanted:
+            self._link.beat()
+        if not trouble and np.isnan(reading.u).any():
+            trouble = "position unknown"
+
+        cycle = Cycle(
+            time=time,
+            reading=reading,
+            command=command,
+            acting=acting,
+            status=controller.status,
+            trouble=trouble,
+        )
+        if self._journal:
+            self._journal.add(cycle, applied)
+        return cycle
+
+    def _read(self) -> Reading:
+        return self._pilot.checked(_as_reading(self._setup.read()), self._setup.setpoint)
+
+    def _leave(self) -> None:
+        controller = self._setup.controller
+        if not controller.manual:
+            current = controller._loop.u_safe
+            u_safe = np.where(np.isfinite(current), current, self._u_safe)
+            self._link.leave(u_safe, self._permitted, self._setup.exit_timeout)
+
+
+def _as_reading(value: Any) -> Reading:
+    if not isinstance(value, Reading):
+        raise TypeError(f"read must return lazyctl.Reading(y=, u=, permissive=); got {value!r}")
+    return value

@@ -1,0 +1,1 @@
+"""Logs as arrays, and the lags that cut regressors from them."""

@@ -1,0 +1,205 @@
+"""The real-time loop's log and checkpoints, and how it ends as a process."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lazyctl
+from lazyctl.realtime import checkpoints
+from live_plant import PERIOD, Tank, next_level, tank_controller
+
+
+def empty(**options):
+    model = lazyctl.NARX(y_lags=1, u_lags=1, y_names="level", u_names="valve")
+    return tank_controller(model, du_max=None, **options)
+
+
+def test_a_log_of_shadowing_acting_and_faults_identifies_the_plant(tmp_path):
+    tank, path, rng = Tank(), tmp_path / "run.csv", np.random.default_rng(0)
+    tank.permissive, sense = False, tank.sense
+    tank.events = {60: tank.set(permissive=True)}
+    tank.sense = lambda: 1 / 0 if tank.periods in (100, 101) else sense()
+
+    def between_steps(cycle):
+        if not tank.permissive:
+            tank.valve = rng.uniform(0, 100)  # the operator
+        tank.spend(27 * (tank.periods == 120))
+
+    tank.loop(empty(), log=path, on_cycle=between_steps).run(steps=200)
+    log = lazyctl.read_log(path, columns=["valve", "level"])
+    assert log.dt == PERIOD and np.bincount(log.groups).tolist() == [121, 79]
+    level, valve = log["level"].to_numpy()[:121], log["valve"].to_numpy()[:121]
+    errors = level[1:] - next_level(level[:-1], valve[:-1])
+    assert np.isfinite(errors).sum() >= 116 and np.nanmax(np.abs(errors)) < 1e-9
+    assert lazyctl.identify(log["valve"], log["level"], groups=log.groups).dt == PERIOD
+    table = pd.read_csv(path)
+    assert table["acting"].sum() == 138 and table["remarks"][100].startswith("read failed")
+    assert "level_setpoint" in lazyctl.read_log(path).data
+
+
+def test_a_log_is_appended_to_and_another_file_is_left_alone(tmp_path):
+    path = tmp_path / "run.csv"
+    Tank().loop(log=path).run(steps=3)
+    torn = path.read_bytes()[:-20]
+    path.write_bytes(torn)
+    Tank().loop(log=path).run(steps=3)
+    assert path.read_bytes().startswith(torn + b"\n") and len(pd.read_csv(path)) == 6
+    path.write_text("time,other\n1,2\n")
+    with pytest.raises(ValueError, match="log to another file"):
+        Tank().loop(log=path).run(steps=3)
+    assert path.read_text() == "time,other\n1,2\n"
+
+
+def test_names_stay_text_in_the_log(tmp_path):
+    path = tmp_path / "run.csv"
+    model = lazyctl.NARX(y_names="=T, °C", u_names="valve")
+    for _ in range(2):
+        Tank().loop(tank_controller(model), log=path).run(steps=4)
+    assert pd.read_csv(path).columns[1] == "'=T, °C" and len(pd.read_csv(path)) == 8
+
+
+def test_a_disk_that_fails_does_not_stop_control(tmp_path):
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    tank = Tank({1: lambda: folder.rename(tmp_path / "gone")})
+    counts = tank.loop(log=folder / "run.csv", checkpoint=folder / "state").run(steps=20)
+    assert (len(tank.commands), counts.lost_log_rows, counts.failed_checkpoints) == (20, 20, 4)
+
+
+def test_steps_go_on_while_a_checkpoint_is_being_written(tmp_path, monkeypatch):
+    release, write = threading.Event(), checkpoints.write_archive
+    monkeypatch.setattr(checkpoints, "write_archive", lambda *a: (release.wait(60), write(*a)))
+    tank, controller, seen = Tank(), empty(), []
+    loop = tank.loop(controller, checkpoint=tmp_path / "state")
+    tank.events[29] = lambda: (seen.append(loop.counts), release.set())
+    assert loop.run(steps=30).checkpoints == 2
+    assert (seen[0].steps, seen[0].checkpoints, seen[0].failed_checkpoints) == (29, 0, 3)
+    assert lazyctl.load(tmp_path / "state").model.n_samples == controller.model.n_samples
+
+
+def test_a_resumed_controller_keeps_its_memory_and_takes_the_new_limits(tmp_path):
+    path, first, second = tmp_path / "state", empty(), empty(u_max=40, u_safe=3)
+    Tank().loop(first, checkpoint=path).run(steps=220)
+    tank = Tank()
+    loop = tank.loop(second, checkpoint=path)
+    assert loop.resumed and second.model.n_samples == first.model.n_samples > 50
+    loop.run(steps=20)
+    assert max(tank.commands.values()) == 40 and tank.valve == 3
+    assert not any(cycle.status.flags & lazyctl.Flag.PROBING for cycle in tank.cycles)
+
+
+def test_a_checkpoint_of_something_else_is_refused_and_kept(tmp_path):
+    path, slower = tmp_path / "state", empty()
+    slower.model.dt = 20
+    for save, message in [
+        (lambda: path.write_text("notes"), "not a lazyctl file"),
+        (lambda: tank_controller().model.save(path), "holds no OptimalController"),
+        (lambda: slower.save(path), "differs in dt"),
+        (lambda: tank_controller(horizon=5).save(path), "differs in horizon"),
+        (lambda: tank_controller(lazyctl.NARX(dt=PERIOD)).save(path), "differs in lags"),
+    ]:
+        save()
+        before = path.read_bytes()
+        with pytest.raises(ValueError, match=message):
+            Tank().loop(empty(), checkpoint=path)
+        assert path.read_bytes() == before
+
+
+SERVICE = """
+import json, os, sys, time
+import lazyctl
+from live_plant import Tank, tank_controller
+
+number, at = int(sys.argv[1]), int(sys.argv[2])
+tank, controller = Tank(), tank_controller(lazyctl.NARX(y_lags=1, u_lags=1), du_max=None)
+report = {"loaded": []}
+
+def on_cycle(cycle):
+    report.setdefault("first", cycle.status.message)
+    report["loaded"].append(sum(len(k.signatures) for k in kernels))
+    if tank.periods == at:
+        while not loop.counts.checkpoints and number == 9:
+            time.sleep(0.01)
+        report["level"] = tank.level
+        os.kill(os.getpid(), number)
+
+modules = [m for name, m in sys.modules.items() if name.startswith("lazyctl.kernels")]
+kernels = [k for m in modules for k in vars(m).values() if hasattr(k, "signatures")]
+files = {"checkpoint": "state", "checkpoint_period": 2100, "log": "log"}
+loop = tank.loop(controller, on_cycle=on_cycle, **files)
+report.update(resumed=loop.resumed, samples=controller.model.n_samples)
+try:
+    loop.run(steps=1000)
+finally:
+    print(json.dumps(report | {"valve": tank.valve, "steps": loop.counts.steps}))
+"""
+
+
+def serve(folder, number, at):
+    paths = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
+    done = subprocess.run(
+        [sys.executable, "-c", SERVICE, str(int(number)), str(at)],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    return done.returncode, json.loads(done.stdout or "{}")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_killed_it_resumes_and_terminated_it_leaves_the_valve_safe(tmp_path):
+    assert serve(tmp_path, signal.SIGKILL, 215) == (-signal.SIGKILL, {})
+    saved = lazyctl.load(tmp_path / "state").model.n_samples
+    code, report = serve(tmp_path, signal.SIGTERM, 25)
+    assert report["resumed"] and report["samples"] == saved > 50
+    assert "probing" not in report["first"] and report["level"] == pytest.approx(7, abs=0.05)
+    assert (code, report["valve"], report["steps"]) == (128 + signal.SIGTERM, 1.5, 26)
+    assert pd.read_csv(tmp_path / "log")["acting"].all()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_no_kernel_is_loaded_after_the_first_step_of_a_cold_start(tmp_path):
+    code, report = serve(tmp_path, signal.SIGHUP, 230)
+    assert len(set(report["loaded"])) == 1 and report["loaded"][0] > 0
+    assert (code, report["valve"]) == (128 + signal.SIGHUP, 1.5)
+
+
+def test_ctrl_c_twice_cannot_interrupt_the_safe_write():
+    tank = Tank({3: lambda: signal.raise_signal(signal.SIGINT)})
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def write(u):
+        if u[0] == 1.5:
+            signal.raise_signal(signal.SIGINT)
+        tank.write(u)
+
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            tank.loop(write=write).run()
+        assert tank.valve == 1.5
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def test_a_second_signal_frees_a_stuck_step_and_keeps_the_last_checkpoint(tmp_path):
+    def stuck(y, setpoint):
+        while tank.periods == 8:
+            signal.raise_signal(signal.SIGTERM)
+            threading.Event().wait(0.3)
+
+    tank = Tank()
+    loop = tank.loop(tank_controller(fallback=stuck), checkpoint=tmp_path / "state")
+    with pytest.raises(SystemExit):
+        loop.run()
+    assert (tank.valve, loop.counts.steps, loop.counts.checkpoints) == (1.5, 8, 1)
