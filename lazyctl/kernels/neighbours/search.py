@@ -146,7 +146,7 @@ def _scan_leaf(tree: Tree, leaf: int, query: Vector, found: Neighbours) -> None:
                 a, b, c, d = a + e * e, b + f * f, c + g * g, d + h * h
         a, b, c, d = distances = smaller(a, far), smaller(b, far), smaller(c, far), smaller(d, far)
         if at_most(smaller(smaller(a, b), smaller(c, d)), bound):
-            occupied, first = (1 << size) - 1, spread(float(leaf * BLOCK))
+            occupied, first = ~(-1 << size), spread(float(leaf * BLOCK))
             for part in range(4):
                 i = start + part * WIDTH
                 mask = at_most(distances[part], bound) & occupied >> i

@@ -1,5 +1,7 @@
 """The tree and its search, against a sorted scan."""
 
+import inspect
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -118,3 +120,17 @@ def test_a_wild_query_still_finds_k_distinct_samples(value):
     slots, distances = found_slots(build_tree(x, np.ones(2), False, 3000), np.r_[value, 0], 20)
     assert len(set(slots)) == 20
     assert np.isfinite(distances).all()
+
+
+def test_the_fullest_leaf_overflows_no_integer(monkeypatch):
+    """Compiled code may do anything on overflow, so this runs the Python, where numpy tells."""
+    tree = build_tree(np.zeros((1, 1)), np.ones(1), False, BLOCK)
+    for slot in range(1, BLOCK - 1):
+        insert(tree, slot, np.zeros(1))
+    module = inspect.getmodule(new_neighbours)
+    for name, value in list(vars(module).items()):
+        monkeypatch.setattr(module, name, getattr(value, "py_func", value))
+    leaf, found = tree.ids[tree.root, 0], new_neighbours(BLOCK)
+    with np.errstate(over="raise"):
+        module._scan_leaf(tree, leaf, np.zeros(1), found)
+    assert found.count == tree.sizes[leaf] == BLOCK - 1
