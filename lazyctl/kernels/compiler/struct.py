@@ -2,11 +2,14 @@
 
 A named tuple is copied field by field at every call, a jitclass is never cached, and a structref
 counts references. A `Struct` is a table of 64-bit words that Python owns: a word for each number
-or nested struct, and the address and shape of each array.
+or nested struct, and the address and shape of each array. A `tuple[SomeStruct, ...]` is an array
+of addresses, which kernels may index and pass to `len`.
 """
 
+import ctypes
 import inspect
-from typing import Annotated, Any, ClassVar, dataclass_transform, get_args
+import operator
+from typing import Annotated, Any, ClassVar, dataclass_transform, get_args, get_origin
 
 import numpy as np
 from llvmlite import ir
@@ -30,6 +33,8 @@ def numba_type(annotation: Any) -> Any:
     """The compiler's type for a number, an array or a struct, as kernels annotate them."""
     if annotation in _NUMBERS:
         return _NUMBERS[annotation]
+    if get_origin(annotation) is tuple:
+        return _ManyType(numba_type(get_args(annotation)[0]))
     return get_args(annotation)[1] if get_args(annotation) else annotation._numba_type_
 
 
@@ -43,6 +48,28 @@ class _StructType(types.Type):
         return self.name, *self.fields.items()
 
 
+class _ManyType(types.Type):
+    """A table of words: a count, then that many structs' addresses."""
+
+    def __init__(self, member: _StructType) -> None:
+        self.member = member
+        super().__init__(f"many {member.name}")
+
+    @property
+    def key(self) -> _StructType:
+        return self.member
+
+
+def carried(default: Any = ...) -> Any:
+    """Marks a field whose value, or whose struct's marked fields, one step leaves to the next."""
+    return _Carried(default)
+
+
+class _Carried:
+    def __init__(self, default: Any) -> None:
+        self.default = default
+
+
 @dataclass_transform(kw_only_default=True)
 class Struct:
     """Declare fields as in a dataclass. Kernels may assign to numbers, but not rebind arrays."""
@@ -50,12 +77,17 @@ class Struct:
     _numba_type_: ClassVar[_StructType]
     _size: ClassVar[int]
     _defaults: ClassVar[dict[str, Any]]
+    _carried: ClassVar[list[str]]
 
     def __init_subclass__(cls) -> None:
-        fields, cls._size, cls._defaults = {}, 0, {}
+        fields, cls._size, cls._defaults, cls._carried = {}, 0, {}, []
         for name, annotation in inspect.get_annotations(cls).items():
-            if name in vars(cls):
-                cls._defaults[name] = vars(cls)[name]
+            default = vars(cls).get(name, ...)
+            if isinstance(default, _Carried):
+                cls._carried.append(name)
+                default = default.default
+            if default is not ...:
+                cls._defaults[name] = default
             if annotation in _NUMBERS:
                 setattr(cls, name, _number_property(cls._size, annotation))
             kind = numba_type(annotation)
@@ -84,6 +116,11 @@ class Struct:
             if value._numba_type_ is not kind:
                 raise TypeError(f"{name} must be a {kind}")
             words[start] = value._address
+        elif isinstance(kind, _ManyType):
+            if any(member._numba_type_ is not kind.member for member in value):
+                raise TypeError(f"{name} must hold only {kind.member}")
+            table = np.array([len(value), *(member._address for member in value)], np.int64)
+            vars(self)[f"_{name}_table"], words[start] = table, table.ctypes.data
         object.__setattr__(self, name, value)
 
     def __reduce__(self) -> Any:
@@ -101,6 +138,7 @@ def _number_property(word: int, number: type) -> property:
     )
 
 
+@extending.register_model(_ManyType)
 @extending.register_model(_StructType)
 class _StructModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, struct: _StructType) -> None:
@@ -146,7 +184,7 @@ def _read_field(context: Any, builder: Any, struct: _StructType, table: Any, nam
         value.set_metadata("invariant.load", builder.module.add_metadata([]))  # hoists from loops
         return value
 
-    if isinstance(kind, _StructType):
+    if isinstance(kind, _StructType | _ManyType):
         return fixed(start, _WORD.as_pointer())
     if not isinstance(kind, types.Array):
         pointer = _word(builder, table, start, context.get_data_type(kind))
@@ -159,6 +197,41 @@ def _read_field(context: Any, builder: Any, struct: _StructType, table: Any, nam
     array = context.make_array(kind)(context, builder)
     populate_array(array, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None)
     return array._getvalue()
+
+
+@extending.type_callable(len)
+def _type_length(context: Any) -> Any:
+    return lambda many: types.int64 if isinstance(many, _ManyType) else None
+
+
+@extending.type_callable(operator.getitem)
+def _type_member(context: Any) -> Any:
+    return lambda many, index: many.member if isinstance(many, _ManyType) else None
+
+
+@extending.lower_builtin(len, _ManyType)
+def _length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.load(args[0])
+
+
+@extending.lower_builtin(operator.getitem, _ManyType, types.Integer)
+def _member(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address = builder.load(builder.gep(args[0], [builder.add(args[1], _WORD(1))]))
+    return builder.inttoptr(address, _WORD.as_pointer())
+
+
+def call_python(address: int) -> None:
+    """Call the `ctypes.CFUNCTYPE(None)` at this address. Exported code never does."""
+    ctypes.CFUNCTYPE(None)(address)()
+
+
+extending.type_callable(call_python)(lambda context: lambda address: types.none)
+
+
+@extending.lower_builtin(call_python, types.int64)
+def _emit_call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    builder.call(builder.inttoptr(args[0], ir.FunctionType(ir.VoidType(), []).as_pointer()), [])
+    return context.get_dummy_value()
 
 
 @extending.lower_setattr_generic(_StructType)
