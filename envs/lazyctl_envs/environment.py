@@ -196,6 +196,7 @@ class PlantEnv(gymnasium.Env[Any, Array]):
             "du_max": None if self.rate is None else (self.rate * self._u_span).tolist(),
             "hold": self.hold,
             "steps": self.steps,
+            "endless": True,
             **plant.structure,
         }
 

@@ -89,26 +89,32 @@ class Description:
 
 
 def describe(env: Any) -> Description:
-    metadata, observed = env.metadata, env.observation_space.spaces
+    from lazyctl.experiments.wrappers import wrapping_of
+
+    metadata, observed, wrapping = env.metadata, env.observation_space.spaces, wrapping_of(env)
 
     def names(key: str, letter: str, space: Any) -> list[str]:
         size = 0 if space is None else int(np.prod(space.shape))
-        return list(metadata.get(key, (f"{letter}[{i}]" for i in range(size))))
+        stated = list(metadata.get(key, ()))
+        return stated if len(stated) == size else [f"{letter}[{i}]" for i in range(size)]
 
     def array(key: str) -> np.ndarray | None:
         return None if metadata.get(key) is None else np.array(metadata[key], dtype=float)
 
-    episode = [metadata.get("steps"), env.spec and env.spec.max_episode_steps]
+    episode = [metadata.get("steps"), np.isfinite(wrapping.time_limit) and wrapping.time_limit]
+    du_max, gain = array("du_max"), wrapping.gain
+    converted = [] if gain is not None and (gain == 1).all() else list(metadata.get("inputs", ()))
+    converted += [] if wrapping.keeps_outputs else metadata.get("outputs", ())
     return Description(
         dt=metadata.get("dt", 1.0),
         inputs=names("inputs", "u", env.action_space),
         outputs=names("outputs", "y", observed["y"]),
         disturbances=names("disturbances", "d", observed.get("disturbance")),
-        units=metadata.get("units", {}),
+        units={k: unit for k, unit in metadata.get("units", {}).items() if k not in converted},
         u_min=env.action_space.low.astype(float).ravel(),
         u_max=env.action_space.high.astype(float).ravel(),
-        du_max=array("du_max"),
-        y_scale=array("y_scale"),
+        du_max=None if du_max is None or gain is None else du_max / gain,
+        y_scale=array("y_scale") if wrapping.keeps_outputs else None,
         hold=metadata.get("hold"),
         steps=min(filter(None, episode), default=None),
     )

@@ -29,21 +29,32 @@ class Rig:
     """An environment from its reset on, with its latest signals as new, flat arrays."""
 
     def __init__(self, plant: Any, seed: int | None) -> None:
+        from lazyctl.experiments.wrappers import wrapping_of
+
         self.env = make_plant(plant)
-        self.plant = describe(self.env)
-        self.steps = 0
+        self.plant, self._wrapping = describe(self.env), wrapping_of(self.env)
+        self.steps, self.over = 0, False
         idle = np.clip(0.0, self.plant.u_min, self.plant.u_max)
         self._read(*self.env.reset(seed=seed), idle)
 
     def apply(self, u: np.ndarray) -> None:
-        space = self.env.action_space
-        action = u.astype(space.dtype).reshape(space.shape or ())
-        observation, _, terminated, _, info = self.env.step(action)
+        if self.over:
+            raise PlantStopped(
+                f"the plant's episode ended at step {self.steps}: ask for no more steps than that, "
+                "or make its episodes longer"
+            )
+        space: Any = self.env.action_space
+        # Limited and rounded here, since an environment need not say that it has done so.
+        u = np.clip(u if space.dtype.kind == "f" else u.round(), self.plant.u_min, self.plant.u_max)
+        action = u.astype(space.dtype).reshape(space.shape)
+        observation, _, terminated, truncated, info = self.env.step(action)
         self.steps += 1
         if terminated:
             raise PlantStopped(
                 f"the plant diverged, could not be integrated or ended at step {self.steps}"
             )
+        runs_on = self.env.metadata.get("endless") or self.steps >= self._wrapping.time_limit
+        self.over = truncated and (self._wrapping.restarts or not runs_on)
         self._read(observation, info, u)
 
     def _read(
@@ -52,8 +63,13 @@ class Rig:
         self.y = _flat(observation["y"])
         self.d = _flat(observation.get("disturbance", NO_DISTURBANCE))
         self.setpoint = _flat(observation["setpoint"]) if "setpoint" in observation else None
-        self.true_y = _flat(info.get("y", self.y))
-        self.u = _flat(info.get("applied", u))
+        self.true_y = _flat(info.get("y", self.y) if self._wrapping.keeps_outputs else self.y)
+        self.u = _flat(u)
+        gain, offset = self._wrapping.gain, self._wrapping.offset
+        if "applied" in info and gain is not None:
+            applied = (_flat(info["applied"]) - offset) / gain
+            rounding = 1e-12 * abs(offset / gain) + 1e-12 * abs(u) * (gain != 1)
+            self.u = np.where(abs(applied - u) <= rounding, u, applied)
 
 
 class PlantStopped(RuntimeError):
@@ -66,11 +82,11 @@ def record(
     """Run a plant in open loop from rest, and return its log `(u, y, d)`.
 
     `plant` is anything that `make_plant` takes or returns. `u` is (steps, inputs); by default it is
-    `steps` (1,500) samples of random steps over the plant's range. The log holds the input that
-    the plant accepted, and `d` is None unless it measures a disturbance. A flat `u` gives flat
-    single channels.
+    `steps` samples (1,500, or until the plant ends its episode) of random steps over the plant's
+    range. The log holds the input that the plant accepted, and `d` is None unless it measures a
+    disturbance. A flat `u` gives flat single channels.
     """
-    rig = Rig(plant, seed)
+    rig, any_length = Rig(plant, seed), u is None and steps is None
     if u is None:
         u = _default_excitation(rig, LOG_STEPS if steps is None else steps, seed)
     elif steps is not None:
@@ -80,6 +96,8 @@ def record(
         y, d = rig.y, rig.d
         rig.apply(command)
         rows.append((rig.u, y, d))
+        if rig.over and any_length:
+            break
     log = [np.array(column) for column in zip(*rows, strict=True)]
     if np.ndim(u) == 1:
         log = [column[:, 0] if column.shape[1] == 1 else column for column in log]

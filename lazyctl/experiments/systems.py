@@ -32,7 +32,8 @@ class SystemEnv(gymnasium.Env[Any, np.ndarray]):
     Parameters
     ----------
     dt : the sample time. A discrete system brings its own.
-    x0, u0 : the state and the input at the start.
+    x0, u0 : the state and the input at the start; zero by default. They also give the sizes
+        that an `nlsys` leaves unstated.
     u_min, u_max : the actuator's range.
     delay : whole samples of dead time added to the inputs, one number or one per input.
     noise : standard deviation of the sensors, in the outputs' units.
@@ -45,8 +46,8 @@ class SystemEnv(gymnasium.Env[Any, np.ndarray]):
         system: Any,
         *,
         dt: float | None = None,
-        x0: ArrayLike = 0.0,
-        u0: ArrayLike = 0.0,
+        x0: ArrayLike | None = None,
+        u0: ArrayLike | None = None,
         u_min: ArrayLike = -np.inf,
         u_max: ArrayLike = np.inf,
         delay: ArrayLike = 0,
@@ -64,13 +65,19 @@ class SystemEnv(gymnasium.Env[Any, np.ndarray]):
         self._loads = (
             np.empty((1, 0)) if disturbance is None else finite_record(disturbance, "disturbance")
         )
-        inputs, outputs = system.ninputs - self._loads.shape[1], system.noutputs
+        loads = self._loads.shape[1]
+        inputs = _size(system.ninputs, u0, "input", "u0") - (loads if system.ninputs else 0)
         if inputs < 1:
             raise ValueError(
                 f"disturbance must leave one of the {system.ninputs} inputs to control"
             )
-        self._x0 = per_channel(x0, "x0", self.system.nstates)
-        self._u0 = per_channel(u0, "u0", inputs)
+        states = _size(self.system.nstates, x0, "state", "x0")
+        self._x0 = per_channel(0.0 if x0 is None else x0, "x0", states)
+        self._u0 = per_channel(0.0 if u0 is None else u0, "u0", inputs)
+        outputs = system.noutputs or np.size(
+            self.system.output(0.0, self._x0, np.r_[self._u0, self._loads[0]])
+        )
+        input_labels = system.input_labels or [f"u[{i}]" for i in range(inputs + loads)]
         self._low, self._high, _ = input_limits(u_min, u_max, None, inputs)
         for samples in np.atleast_1d(delay):
             whole_number(samples, "delay", 0)
@@ -83,9 +90,9 @@ class SystemEnv(gymnasium.Env[Any, np.ndarray]):
         self.metadata = {
             "render_modes": [],
             "dt": self.dt,
-            "inputs": system.input_labels[:inputs],
-            "outputs": system.output_labels,
-            "disturbances": system.input_labels[inputs:] if self._measure_load else [],
+            "inputs": input_labels[:inputs],
+            "outputs": system.output_labels or [f"y[{i}]" for i in range(outputs)],
+            "disturbances": input_labels[inputs:] if self._measure_load else [],
         }
         self.action_space = spaces.Box(self._low, self._high, dtype=np.float64)
         sizes = {"y": outputs, "disturbance": len(self.metadata["disturbances"])}
@@ -138,6 +145,15 @@ class SystemEnv(gymnasium.Env[Any, np.ndarray]):
         if self._measure_load:
             observation["disturbance"] = self._load().copy()
         return observation, {"applied": self._past[0].copy(), "y": y, "state": self._x.copy()}
+
+
+def _size(stated: int | None, start: ArrayLike | None, signal: str, option: str) -> int:
+    if stated is None and start is None:
+        raise ValueError(
+            f"the system does not say how many {signal}s it has: make it with "
+            f"nlsys(..., {signal}s=), or pass {option}= with a number for each"
+        )
+    return int(np.size(start)) if stated is None else stated  # type: ignore[arg-type]
 
 
 def _sample_time(system: Any, dt: float | None) -> float:

@@ -47,6 +47,14 @@ def test_a_time_varying_discrete_plant_matches_python_control():
     np.testing.assert_allclose(record(system, U[:, 0]).y, np.ravel(expected), atol=1e-9)
 
 
+@pytest.mark.parametrize("output", [None, lambda t, x, u, p: x[:1] + x[1:]])
+@pytest.mark.parametrize("stated", [{}, {"inputs": 1}, {"inputs": 1, "states": 2}])
+def test_sizes_that_a_system_leaves_out_come_from_its_start(output, stated):
+    system = control.nlsys(lambda t, x, u, p: 0.5 * x + u, output, dt=1, **stated)
+    y = record(make_plant(system, x0=[4, 8], u0=0), np.zeros((3, 1))).y
+    assert y.tolist() == ([[12], [6], [3]] if output else [[4, 8], [2, 4], [1, 2]])
+
+
 def test_an_interconnected_plant():
     valve = control.nlsys(None, lambda t, x, u, p: np.tanh(u), inputs="u", outputs="flow")
     tank = control.ss(LAG, inputs="flow", outputs="level")
@@ -105,6 +113,8 @@ def test_divergence_names_its_step(system):
         (lambda: make_plant(LAG, dt=1, noise=-1), "noise"),
         (lambda: make_plant(LAG, dt=1, disturbance=[1, 2]), "to control"),
         (lambda: make_plant(control.frd(LAG, [1, 2])), "time response"),
+        (lambda: make_plant(control.nlsys(lambda *_: 0, inputs=1, dt=1)), "states=.*x0="),
+        (lambda: make_plant(control.nlsys(lambda *_: 0, states=1, dt=1)), "inputs=.*u0="),
         (lambda: record(LAG.sample(1)), "input range"),
         (lambda: run_loop(LAG, PID(kp=1, u_min=0, u_max=1)), "pass setpoint"),
         (lambda: run_loop(LAG, PID(kp=1, u_min=0, u_max=1), setpoint=1), "pass steps"),
