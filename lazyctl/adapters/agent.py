@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 
 
 class Agent:
-    """Plays an environment whose observations and actions are Boxes, of any shape and type.
+    """Plays an environment that observes a Box, and takes a Box or discrete actions.
 
-    The flattened observation is the controller's `y`, and the flattened action its `u`.
+    The flattened observation is the controller's `y`, and the flattened action its `u`. So for
+    `Discrete(3, start=-1)`, the controller's `u_levels` are -1, 0 and 1.
 
     Parameters
     ----------
@@ -38,9 +39,7 @@ class Agent:
                 "env must be one environment, as from gymnasium.make, and not a name or a vector "
                 f"of environments; got {env!r}"
             )
-        observed, space = env.observation_space, env.action_space
-        if not isinstance(space, gymnasium.spaces.Box):
-            raise ValueError(f"the action space must be a Box; got {space}")
+        observed, space = env.observation_space, _as_box(env.action_space)
         if not isinstance(observed, gymnasium.spaces.Box):
             raise ValueError(
                 f"the observation space must be a Box; got {observed}. Wrap the environment in "
@@ -58,16 +57,19 @@ class Agent:
                 f"the model has {known[0]} output(s) and {known[1]} input(s), but the environment "
                 f"observes {sizes[0]} number(s) and takes {sizes[1]}"
             )
+        if space is not env.action_space:
+            _check_levels(getattr(controller, "u_levels", None), space)
         self.env, self.controller, self.setpoint = env, controller, setpoint
         self._space = space
+        self._scalar = isinstance(env.action_space, gymnasium.spaces.Discrete)
         self._applied: np.ndarray | None = None  # None between episodes
 
     def reset(self) -> None:
         """An episode is over: the next observation does not follow the last. The memory stays."""
         self._applied = None
 
-    def act(self, observation: ArrayLike, *, done: bool = False) -> np.ndarray:
-        """The action for an observation: a new array that lies in the action space.
+    def act(self, observation: ArrayLike, *, done: bool = False) -> Any:
+        """The action for an observation: a new array, or for `Discrete` an integer, in the space.
 
         With `done`, the observation is its episode's last: the agent learns it, and resets.
         """
@@ -78,7 +80,7 @@ class Agent:
         y = as_numbers(observation, "observation").ravel()
         action = self._action(controller.step(y, setpoint, applied=self._applied))  # type: ignore[arg-type]
         self._applied = None if done else action.astype(float).ravel()
-        return action
+        return action[()] if self._scalar else action
 
     def run(self, episodes: int = 1, *, seed: int | None = None) -> np.ndarray:
         """Play whole episodes, and give each one's return. Episode i is reset with `seed + i`.
@@ -108,3 +110,34 @@ class Agent:
             )
         u = np.clip(u, space.low.ravel(), space.high.ravel()).reshape(space.shape)
         return np.array(u if space.low.dtype.kind == "f" else u.round(), space.dtype)
+
+
+def _as_box(space: Any) -> Any:
+    """The action space itself, or the Box of integers that holds the same actions."""
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Box):
+        return space
+    if isinstance(space, spaces.MultiBinary):
+        return spaces.Box(0, 1, space.shape, np.int8)
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        raise ValueError(
+            f"the action space must be a Box, Discrete, MultiDiscrete or MultiBinary; got {space}"
+        )
+    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    low, high = np.asarray(space.start), np.asarray(space.start + counts - 1)
+    return spaces.Box(low, high, dtype=low.dtype.type)
+
+
+def _check_levels(levels: Any, space: Any) -> None:
+    """Refuse a level that the environment has no action for."""
+    if levels is None:
+        return
+    if all(np.isscalar(level) for level in levels):
+        levels = [levels] * space.low.size
+    for own, low, high in zip(levels, space.low.flat, space.high.flat, strict=False):
+        if own is not None and not np.isin(own, np.arange(low, high + 1)).all():
+            raise ValueError(
+                f"the environment's actions are the whole numbers from {low} to {high}, and the "
+                f"controller's levels are {np.ravel(own).tolist()}: correct u_levels"
+            )

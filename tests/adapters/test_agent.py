@@ -1,7 +1,7 @@
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Text
 
 from lazyctl import NARX, Agent, OptimalController, Planner, make_plant
 
@@ -52,6 +52,38 @@ def test_only_true_transitions_are_learned_whatever_the_environment_accepts(dtyp
     np.testing.assert_allclose(slopes, [0.7, 0.3], atol=1e-9)
 
 
+def switched(space):
+    env = Lags(space.shape or (), length=6)
+    env.action_space = space
+    return env
+
+
+@pytest.mark.parametrize(
+    "space", [Discrete(3), Discrete(4, start=-2), MultiDiscrete([3], start=[1]), MultiBinary(1)]
+)
+def test_discrete_actions_are_valid_and_learned_as_sent(space):
+    agent = Agent(switched(space), planner())
+    agent.run(20, seed=0)  # the environment checks every action
+    model = agent.controller.model
+    assert np.ravel(model.simulate([1.0, 1.0], [2.0]))[1] == pytest.approx(1.7, abs=0.02)
+
+
+def test_a_discrete_action_can_index_a_table():
+    action = Agent(switched(Discrete(1, start=5)), planner()).act(0.0)
+    assert {5: "valid"}[action]
+
+
+def test_levels_must_be_actions():
+    class Stepped(Planner):
+        u_levels = property(lambda _: [0, 1, 2], lambda *_: None)
+
+    controller = planner()
+    controller.__class__ = Stepped
+    Agent(switched(Discrete(3)), controller)
+    with pytest.raises(ValueError, match=r"from -1 to 1.*correct u_levels"):
+        Agent(switched(Discrete(3, start=-1)), controller)
+
+
 def test_a_loop_of_your_own_equals_run():
     env, total = Lags(), 0.0
     agent = Agent(env, planner())
@@ -76,7 +108,7 @@ def test_a_controller_is_given_its_setpoint():
     [
         (lambda: Agent("Pendulum-v1", planner()), "gymnasium.make"),
         (lambda: Agent(gymnasium.make_vec("Pendulum-v1", 2), planner()), "one environment"),
-        (lambda: Agent(gymnasium.make("CartPole-v1"), planner()), "action space must be a Box"),
+        (lambda: Agent(switched(Text(3)), planner()), "action space must be a Box"),
         (lambda: Agent(make_plant("ph"), planner()), "run_loop"),
         (lambda: Agent(Lags(), NARX()), "must be a Planner"),
         (lambda: Agent(Lags(), OptimalController(NARX(), u_min=0, u_max=1)), "setpoint="),
