@@ -139,11 +139,21 @@ class LazyRegressor(Saveable):
         values = answers[..., VALUE].copy()
         return (values, answers[..., STD].copy()) if return_std else values
 
-    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The coefficient of determination R², averaged over the outputs."""
         predicted = as_record(self.predict(X), "predictions")
         targets = _targets(y, *predicted.shape)
-        error, spread = np.mean((targets - predicted) ** 2, axis=0), targets.var(axis=0)
+        weights = np.ones(len(targets))
+        if sample_weight is not None:
+            weights = as_numbers(sample_weight, "sample_weight")
+        if weights.shape != (len(targets),) or not 0 < weights.sum() < np.inf:
+            raise ValueError(
+                f"sample_weight must be {len(targets)} finite numbers, one per sample, with a "
+                "sum above zero"
+            )
+        mean = functools.partial(np.average, axis=0, weights=weights)
+        shifted = targets - targets[0]  # so that a constant output has no spread, even by rounding
+        error, spread = mean((targets - predicted) ** 2), mean((shifted - mean(shifted)) ** 2)
         return float(np.mean(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0)))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -161,6 +171,14 @@ class LazyRegressor(Saveable):
         shown = {name: repr(value) for name, value in self.get_params().items()}
         changed = [f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name])]
         return f"{type(self).__name__}({', '.join(changed)})"
+
+    def get_metadata_routing(self) -> Any:
+        """Tell scikit-learn that `score` takes weights. A pipeline passes them even as None."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_learner" in self.__dict__

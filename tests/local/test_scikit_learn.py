@@ -2,6 +2,7 @@ import warnings
 
 import numpy as np
 import pytest
+import sklearn
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -37,3 +38,12 @@ def test_score_is_scikit_learns_r2():
     y = np.c_[Y, X[:, 0] ** 3, np.ones(len(Y))]
     regressor = LazyRegressor(degree=0).fit(X, y)
     assert regressor.score(X, y) == pytest.approx(r2_score(y, regressor.predict(X)))
+
+
+def test_scores_with_metadata_routing():
+    pipeline = make_pipeline(StandardScaler(), LazyRegressor(degree=0))
+    plain, weights = cross_val_score(pipeline, X, Y), X[:, 0] ** 2
+    with sklearn.config_context(enable_metadata_routing=True):
+        np.testing.assert_array_equal(cross_val_score(pipeline, X, Y, error_score="raise"), plain)
+        weighted = pipeline.fit(X, Y).score(X, Y, sample_weight=weights)
+    assert weighted == pytest.approx(r2_score(Y, pipeline.predict(X), sample_weight=weights))
