@@ -1,6 +1,7 @@
 """Continue a pandas index into the future, from a description plain enough to save."""
 
 import dataclasses
+import datetime
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 class Clock:
     kind: str  # "time", "duration", "period" or "number"
     last: Any  # the last label seen: text or a number
-    step: Any  # a pandas frequency or a number
+    step: Any  # a number, a pandas frequency's name, or the parts of one that has no name
     regular: bool  # the step is a frequency that every label kept to, such as business days
     zone: str | None = None
     name: str | None = None
@@ -61,7 +62,8 @@ class Clock:
     def _labels(self, first: Any, count: int) -> Any:
         import pandas
 
-        options = {"periods": count, "freq": self.step, "name": self.name}
+        step = _offset_from(self.step) if isinstance(self.step, dict) else self.step
+        options = {"periods": count, "freq": step, "name": self.name}
         if self.kind == "number":
             return pandas.Index(first + self.step * np.arange(count), name=self.name)
         if self.kind == "period":
@@ -72,8 +74,46 @@ class Clock:
         return pandas.date_range(first.tz_convert(self.zone) if self.zone else first, **options)
 
 
-def _frequency(index: Any) -> str | None:
-    return index.freqstr or type(index)(index, freq="infer").freqstr
+def _frequency(index: Any) -> str | dict[str, Any] | None:
+    from pandas.tseries.frequencies import to_offset
+
+    if index.freq is None:
+        return type(index)(index, freq="infer").freqstr
+    # A name such as "C" leaves out the holidays, and `DateOffset(months=1)` has none.
+    named = index.dtype.kind != "M" or not (
+        index.freqstr.startswith("<")
+        or index.freq.kwds.get("calendar")
+        or index.freq.kwds.get("offset")
+        or to_offset(index.freqstr) != index.freq
+    )
+    return index.freqstr if named else _parts_of(index.freq)
+
+
+def _parts_of(offset: Any) -> dict[str, Any]:
+    parts = {"n": offset.n, "normalize": offset.normalize, **offset.kwds}
+    if calendar := parts.pop("calendar", None):
+        parts["weekmask"] = "".join(str(int(day)) for day in calendar.weekmask)
+        parts["holidays"] = calendar.holidays.astype(str).tolist()
+    for key, value in parts.items():
+        if isinstance(value, datetime.timedelta):
+            parts[key] = value.total_seconds()
+        elif key in ("start", "end"):
+            parts[key] = [f"{time:%H:%M}" for time in value]
+        elif hasattr(value, "weekday"):  # such as dateutil's MO(2)
+            parts[key] = [value.weekday, value.n]
+    return {"type": type(offset).__name__, **parts}
+
+
+def _offset_from(saved: dict[str, Any]) -> Any:
+    import pandas
+    from dateutil.relativedelta import weekday
+
+    parts = dict(saved)
+    if "offset" in parts:
+        parts["offset"] = datetime.timedelta(seconds=parts["offset"])
+    if isinstance(parts.get("weekday"), list):
+        parts["weekday"] = weekday(*parts["weekday"])
+    return getattr(pandas.offsets, parts.pop("type"))(**parts)
 
 
 def _step(index: Any, kind: str) -> tuple[Any, bool]:
