@@ -10,6 +10,7 @@ from lazyctl.cli.forecast_command import forecast
 from lazyctl.cli.identify_command import identify
 from lazyctl.cli.predict_command import predict
 from lazyctl.cli.simulate_command import simulate
+from lazyctl.cli.terminal import escape_what_cannot_be_shown
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -17,6 +18,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def main() -> None:
     """Control a plant that nobody has modelled, from its samples alone."""
+    escape_what_cannot_be_shown()
 
 
 def register(command: Callable[..., None]) -> None:

@@ -1,5 +1,7 @@
 """What the commands that close a loop show while they work, and afterwards."""
 
+import io
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +25,12 @@ if TYPE_CHECKING:
 def note(text: str) -> None:
     """Tell of progress on stderr, which leaves stdout to the results."""
     typer.echo(text, err=True)
+
+
+def escape_what_cannot_be_shown() -> None:
+    """A name such as ΔP must not end a command whose output goes to a file in a code page."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 class _CompilationNotice(event.Listener):

@@ -23,7 +23,7 @@ def write_csv(
     *,
     inputs: Iterable[str | os.PathLike[str]] = (),
 ) -> None:
-    """Write `frame` to `path` in one move, or to standard output if `path` is None.
+    """Write `frame` in UTF-8 to `path` in one move, or to standard output if `path` is None.
 
     A named index becomes the first column, and NaN an empty cell. Text that a spreadsheet would
     run as a formula gets an apostrophe, which `read_log` ignores when it matches names.
@@ -35,7 +35,9 @@ def write_csv(
             table.isetitem(i, table.iloc[:, i].astype(object).map(as_text))
     header = [as_text(str(name)) for name in table.columns]
     if path is None:
-        table.to_csv(sys.stdout, header=header, index=False, lineterminator="\n")
+        sys.stdout.flush()
+        stream = getattr(sys.stdout, "buffer", sys.stdout)  # as bytes, past Windows' code page
+        table.to_csv(stream, header=header, index=False, lineterminator="\n", encoding="utf-8")
         return
     if os.path.exists(path) and any(os.path.samefile(path, source) for source in inputs):
         raise ValueError(f"{path} is an input, and would be lost. Write to another file.")

@@ -1,10 +1,12 @@
 import csv
+import io
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from lazyctl import read_log
+from lazyctl.cli.terminal import escape_what_cannot_be_shown
 from lazyctl.storage.csv_output import write_csv
 
 
@@ -41,3 +43,11 @@ def test_an_input_is_not_overwritten(tmp_path):
 def test_standard_output(capsys):
     write_csv(pd.DataFrame({"y": [1, 2]}), None)
     assert capsys.readouterr().out == "y\n1\n2\n"
+
+
+def test_standard_output_in_a_windows_code_page(monkeypatch):
+    monkeypatch.setattr("sys.stdout", stdout := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    write_csv(pd.DataFrame({"ΔP": [1]}), None)
+    escape_what_cannot_be_shown()
+    print("ΔP", end="", flush=True)
+    assert stdout.buffer.getvalue().decode() == "ΔP\n1\n\\u0394P"
