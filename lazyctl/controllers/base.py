@@ -382,9 +382,8 @@ class Controller(Saveable):
     def _review_log(self) -> None:
         survey = self._survey()
         if survey and self._well_excited(survey):
-            if thinned := readiness.without_rests(self._model._learner):
-                self._model._adopt(self._model._structure, thinned)
-                self._build()
+            self._model.drop_rests()
+            self._build()
             self._become_ready(survey)
             self._loop.flags = 0
         elif survey and self.learn and self._loop.probe.amplitude.any():

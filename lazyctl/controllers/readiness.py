@@ -3,9 +3,6 @@
 import numpy as np
 
 from lazyctl.kernels.neighbours.memory import Memory
-from lazyctl.kernels.step.learn import SAME_PLACE
-from lazyctl.local.learner import Learner
-from lazyctl.local.storing import distinct_samples, refilled_memory
 from lazyctl.models.response import Survey
 from lazyctl.tapes.structure import Structure
 
@@ -46,14 +43,6 @@ def well_excited(
     covered = y_scale is None or np.all(survey.deviation > _LEAST_COVERAGE * y_scale)
     moved = _moved_freely(memory, survey.structure, u_span)
     return bool(covered and moved and _moved(survey).all())
-
-
-def without_rests(learner: Learner) -> Learner | None:
-    """A thinned memory, if copies of rests crowd it: they would fill every neighbourhood."""
-    memory, rows = learner.memory, distinct_samples(learner.memory, SAME_PLACE, 2)
-    if not min(learner.ks[0], 50) <= len(rows) < 0.75 * memory.count:
-        return None
-    return Learner(learner.rule, refilled_memory(learner.rule, memory, rows), learner.ks)
 
 
 def _moved_freely(memory: Memory, structure: Structure, u_span: np.ndarray) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from lazyctl.kernels.neighbours.memory import Memory
+from lazyctl.kernels.neighbours.memory import SAME_PLACE, Memory
 from lazyctl.kernels.regression.fit import Fitter
 from lazyctl.kernels.regression.polynomials import Models, new_models
 from lazyctl.kernels.regression.query import (
@@ -19,7 +19,13 @@ from lazyctl.kernels.regression.query import (
     leave_out,
 )
 from lazyctl.local.rule import Rule
-from lazyctl.local.storing import memory_state, new_memory, restore_memory
+from lazyctl.local.storing import (
+    distinct_samples,
+    memory_state,
+    new_memory,
+    refilled_memory,
+    restore_memory,
+)
 from lazyctl.storage.archive import State
 
 MARGIN = 2.0  # ranges of the data by which a run may leave it
@@ -112,6 +118,13 @@ class Learner:
             list(pool.map(work, range(threads)))
         return out
 
+    def drop_rests(self) -> None:
+        """Thin the memory if copies of rests crowd it: they would fill every neighbourhood."""
+        rows = distinct_samples(self.memory, SAME_PLACE, 2)
+        if min(self.ks[0], 50) <= len(rows) < 0.75 * self.memory.count:
+            self.memory = refilled_memory(self.rule, self.memory, rows)
+            self.fitter, self.models = self.workspace()
+
     def _best_global_k(self) -> np.ndarray:
         """The one k that best predicts each sample from the others."""
         memory, problem = self.memory, self.fitter.problem
@@ -126,11 +139,15 @@ class Learner:
         return {"memory": memory_state(self.memory), "ks": self.ks.copy()}
 
     @classmethod
-    def restore(cls, rule: Rule, state: State) -> Self:
+    def restore(cls, rule: Rule, state: State, sizes: tuple[int, int] | None = None) -> Self:
+        """`sizes` are the numbers of inputs and outputs that the samples must have."""
         ks = np.array(state["ks"], np.int64)
         if ks.min() < 1 or (rule.kernel == "rectangular" and np.any(np.diff(ks) != 1)):
             raise ValueError(f"the bandwidths {ks} do not suit the kernel")
-        return cls(rule, restore_memory(rule, state["memory"]), ks)
+        memory = restore_memory(rule, state["memory"])
+        if sizes not in (None, (memory.inputs, memory.outputs)):
+            raise ValueError("the samples do not match the lags")
+        return cls(rule, memory, ks)
 
 
 def _cores() -> int:

@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from lazyctl.arguments import as_numbers, one_of, whole_number
 from lazyctl.kernels.compiler.simd import WIDTH, aligned, padded
-from lazyctl.kernels.neighbours.memory import Memory
+from lazyctl.kernels.neighbours.memory import LINEAR_PRIOR, NO_PRIOR, ZERO_PRIOR, Memory
 from lazyctl.kernels.neighbours.search import new_neighbours
 from lazyctl.kernels.regression.fit import Fitter
 from lazyctl.kernels.regression.polynomials import term_count
@@ -22,6 +22,8 @@ _MOST_NEIGHBOURS = 1_000_000
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Rule:
     """How neighbours are found and fitted. `LazyRegressor` documents each option."""
+
+    prior: ClassVar[int] = NO_PRIOR
 
     degree: int | Sequence[int] | None = None
     k: int | Sequence[int] | None = None
@@ -135,6 +137,7 @@ class Rule:
             memory=memory,
             smooth=self.kernel == "smooth",
             combine=self.combine or 0,
+            prior=memory.prior if terms > 1 else NO_PRIOR,
             neighbours=new_neighbours(int(ks[-1]) + 2),
             problem=problem,
             reference=np.zeros(outputs),
@@ -143,3 +146,15 @@ class Rule:
             shares=np.zeros(candidates),
             blend=aligned(lanes),
         )
+
+
+class PlantRule(Rule):
+    """Where the samples say little, the local models shrink to the global linear fit."""
+
+    prior = LINEAR_PRIOR
+
+
+class CorrectionRule(Rule):
+    """Where the samples say little, the local models shrink to zero."""
+
+    prior = ZERO_PRIOR

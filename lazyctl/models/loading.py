@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_record, input_limits, per_channel, whole_number
-from lazyctl.models.narx import NARX
-from lazyctl.models.semi_physical import SemiPhysical
+from lazyctl.models.base import Model
 
 _LEVELS = 9  # tried from the lowest up, before bisection
 _BISECTIONS = 10
@@ -22,7 +21,7 @@ class Rating:
 
 
 def largest_load(
-    model: NARX | SemiPhysical,
+    model: Model,
     u: ArrayLike,
     y: ArrayLike,
     d: ArrayLike | None = None,
@@ -44,9 +43,9 @@ def largest_load(
     d : starts at the same row, and runs on from t with its forecast. The last row is held.
     y_max : one number, or one per output, with infinity for no limit.
     """
-    if not isinstance(model, NARX | SemiPhysical):
+    if not isinstance(model, Model):
         raise TypeError(f"model must be a NARX or a SemiPhysical; got {type(model).__name__}")
-    names = (model if isinstance(model, NARX) else model._correction)._names
+    names = model.given_names
     past_y, past_u = as_record(y, "y", names=names["y"]), as_record(u, "u", names=names["u"])
     now, steps = len(past_y) - 1, whole_number(steps, "steps", 1, 100_000)
     if past_u.shape not in ((now, 1), (now + 1, 1)):

@@ -10,7 +10,6 @@ from lazyctl.forecasting.ensemble import Method
 from lazyctl.forecasting.outlook import Forecast, Labels, Outlook
 from lazyctl.forecasting.trajectories import Trajectories
 from lazyctl.local.learner import Learner
-from lazyctl.models.simulation import starting_tape
 from lazyctl.tapes.record import read_record
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ _OUTLOOKS: weakref.WeakKeyDictionary[Learner, tuple[int, Outlook]] = weakref.Wea
 
 def forecast_plant(model: "NARX", method: Method, u: Any, y: Any, d: Any) -> Forecast:
     learner = model._fitted()
-    tape, start = starting_tape(model, u, y, d)
+    _, tape, start = model._starting_tape(u, y, d)
     if start == len(tape):
         raise ValueError(
             f"u and y both have {start} rows: extend u by the inputs planned for each step ahead"

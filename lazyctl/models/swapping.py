@@ -1,6 +1,7 @@
 """The inverse model: the forward model's samples, with outputs and newest inputs swapped."""
 
 import dataclasses
+import weakref
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from lazyctl.kernels.regression.query import VALUE
 from lazyctl.local.learner import Learner
 from lazyctl.local.storing import memory_state, restore_memory
-from lazyctl.models.simulation import simulate
 from lazyctl.tapes.structure import Structure
 
 if TYPE_CHECKING:
     from lazyctl.models.narx import NARX
+
+_INVERSES: weakref.WeakKeyDictionary[Learner, Learner] = weakref.WeakKeyDictionary()
 
 
 def inverse_order(structure: Structure) -> np.ndarray:
@@ -52,9 +54,9 @@ def input_for(model: "NARX", target: Any, u: Any, y: Any, d: Any) -> np.ndarray:
     needed = structure.depth + (model.delay == 0)
     if start < needed or not np.isfinite([*tape[start - needed :].flat, *wanted]).all():
         raise ValueError(f"target and the last {needed} rows must be finite, with no gap")
-    simulate(learner, structure, tape[:-1], start, False, model._bounds)
+    model.form.simulate(tape[:-1], start)
     sample = np.r_[structure.cut(tape, np.array([len(tape) - 1]))[0], wanted]
-    if model._inverse is None or model._inverse.memory.seen != learner.memory.seen:
-        model._inverse = inverse_learner(learner, structure)
-    query = sample[order[: model._inverse.memory.inputs]]
-    return model._inverse.answers(query[None])[0, :, VALUE].copy()
+    if learner not in _INVERSES or _INVERSES[learner].memory.seen != learner.memory.seen:
+        _INVERSES[learner] = inverse_learner(learner, structure)
+    query = sample[order[: _INVERSES[learner].memory.inputs]]
+    return _INVERSES[learner].answers(query[None])[0, :, VALUE].copy()

@@ -125,6 +125,16 @@ def test_controllers_refuse_it_rather_than_control_its_correction():
         lazyctl.OptimalController(SemiPhysical(rough).fit(*log()), u_min=0, u_max=1)
 
 
+def test_its_block_gives_its_predictions():
+    u, y, d = log()
+    model = SemiPhysical(lambda u, y, d: rough(u, y, d) + 0.1 * d[0], y_lags=2).fit(u, y, d)
+    [block], x, stepped = model.describe().blocks, np.zeros(6), []
+    for row in np.c_[y, u, d][:10]:
+        x = block.transition @ np.r_[x, row]
+        stepped.append(block.physics(x) + block.learner.answers(x[block.picks][None])[0, :, 0])
+    np.testing.assert_allclose(np.ravel(stepped)[1:], model.predict(u, y, d)[2:11])
+
+
 def test_outputs_keep_within_their_saturation():
     model = SemiPhysical(lambda u, y: y[-1] + u[-1], saturation=(None, 2.5))
     assert model.simulate([1, 1, 1, 1, -1, 0], [0]).tolist() == [0, 1, 2, 2.5, 2.5, 1.5]

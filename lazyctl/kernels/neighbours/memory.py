@@ -12,6 +12,8 @@ from lazyctl.kernels.neighbours.tree import Tree, delete, insert, read_sample
 
 _CANDIDATES = 8  # samples compared for one eviction
 _LEAST_RELEVANCE = 0.15  # an input with no linear effect may still have a curved one
+SAME_PLACE = 0.1  # the scaled distance within which a sample tells nothing new
+NO_PRIOR, LINEAR_PRIOR, ZERO_PRIOR = range(3)  # what local models shrink to
 
 
 class Memory(Struct):
@@ -30,6 +32,10 @@ class Memory(Struct):
     low: Vector
     high: Vector
     deviation: Vector  # 0 for a constant column
+    # The global linear fit, which passes through the mean. Kept up for a prior or for relevance
+    prior: int
+    slopes: Matrix  # (output, input)
+    unexplained: Vector  # per output: the mean square that the prior leaves
     # The metric is weights / deviation × relevance
     weights: Vector
     scaled: bool
@@ -43,7 +49,7 @@ class Memory(Struct):
 
 @shared_kernel
 def rescale(memory: Memory) -> None:
-    """Derive the deviations and metric from the statistics. Constant inputs count for nothing."""
+    """Derive the deviations, the global fit and the metric. Constant inputs count for nothing."""
     deviation, metric = memory.deviation, memory.tree.metric
     for j in range(len(deviation)):
         low, high = memory.low[j], memory.high[j]
@@ -53,26 +59,42 @@ def rescale(memory: Memory) -> None:
         metric[j] = memory.weights[j]
         if memory.scaled:
             metric[j] = metric[j] / deviation[j] if deviation[j] else 0.0
+    if memory.by_relevance or memory.prior != NO_PRIOR:
+        _fit_globally(memory)
     if memory.by_relevance:
         _weigh_by_relevance(memory)
 
 
 @kernel
-def _weigh_by_relevance(memory: Memory) -> None:
-    """Stretch each input by the root of its size in a standardised global linear model."""
-    n, deviation, normal = memory.inputs, memory.deviation, memory.normal
+def _fit_globally(memory: Memory) -> None:
+    """Least squares on standardised columns. Leaves each input's largest slope in `other`."""
+    n, deviation, normal, sizes = memory.inputs, memory.deviation, memory.normal, memory.other
     for i in range(n):
         for j in range(i, len(deviation)):
             scale = deviation[i] * deviation[j] * memory.seen
-            normal[i, j] = memory.scatter[i, j] / scale if scale else 0.0
+            ignored = memory.weights[i] == 0 or (j < n and memory.weights[j] == 0)
+            used = scale > 0 and not (ignored and memory.prior != NO_PRIOR)
+            normal[i, j] = memory.scatter[i, j] / scale if used else 0.0
         normal[i, i] += 1e-5 + 1 / memory.seen**2
     cholesky(normal, n, len(deviation))
-    coefficients, sizes, largest = memory.other, normal[n], 0.0
     for output in range(memory.outputs):
-        solve_factored(normal, n, n + output, coefficients)
+        slopes, spread, left = memory.slopes[output], deviation[n + output], 1.0
+        solve_factored(normal, n, n + output, slopes)
         for j in range(n):
-            sizes[j] = max(sizes[j] if output else 0.0, abs(coefficients[j]))
-            largest = max(largest, sizes[j])
+            left -= normal[j, n + output] ** 2
+            sizes[j] = max(sizes[j] if output else 0.0, abs(slopes[j]))
+            slopes[j] = slopes[j] * spread / deviation[j] if deviation[j] else 0.0
+        memory.unexplained[output] = max(left, 0.0) * spread**2
+        if memory.prior == ZERO_PRIOR:
+            memory.unexplained[output] = spread**2 + memory.mean[n + output] ** 2
+
+
+@kernel
+def _weigh_by_relevance(memory: Memory) -> None:
+    """Stretch each input by the root of its size in the global fit."""
+    n, sizes, largest = memory.inputs, memory.other, 0.0
+    for j in range(n):
+        largest = max(largest, sizes[j])
     if largest > 0:
         for j in range(n):
             memory.tree.metric[j] *= max(math.sqrt(sizes[j] / largest), _LEAST_RELEVANCE)

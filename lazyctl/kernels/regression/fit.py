@@ -1,4 +1,13 @@
-"""A local model at a query: search, gather, fit the candidates, and blend them by PRESS."""
+"""A local model at a query: search, gather, fit the candidates, and blend them by PRESS.
+
+With a prior, the candidates are fitted to what it leaves, so the ridge pulls their slopes to its
+slopes. Each one's departure from the prior, in value and slopes, is then scaled by
+
+    usual / (usual + _DOUBT × PRESS × leverage²)
+
+where `usual` is the mean square of all samples' departures. This is a posterior mean, but for the
+square: an extrapolated polynomial errs by more than its variance, which is PRESS × leverage.
+"""
 
 import math
 
@@ -8,7 +17,7 @@ from lazyctl.kernels.compiler.jit import kernel, shared_kernel
 from lazyctl.kernels.compiler.simd import WIDTH, larger, load, smaller, spread, store, total
 from lazyctl.kernels.compiler.struct import Indices, Struct, Vector
 from lazyctl.kernels.linalg.algebra import back_substitute, clip
-from lazyctl.kernels.neighbours.memory import Memory
+from lazyctl.kernels.neighbours.memory import LINEAR_PRIOR, NO_PRIOR, Memory
 from lazyctl.kernels.neighbours.search import Neighbours, search
 from lazyctl.kernels.neighbours.tree import BLOCK, slot_at
 from lazyctl.kernels.regression.polynomials import Models
@@ -16,6 +25,7 @@ from lazyctl.kernels.regression.solvers import Problem, fit_recursive, fit_smoot
 
 _FARTHEST = 1e6  # scaled offsets are cut here, so that their powers stay finite
 _FADING, _LEAST_TRUST = 0.4, 0.05  # a sample's weight per era of age, and its floor
+_DOUBT = 0.1
 
 
 class Fitter(Struct):
@@ -24,9 +34,10 @@ class Fitter(Struct):
     memory: Memory
     smooth: bool
     combine: int  # blend this many best candidates by 1/PRESS; 0 blends all by PRESS⁻³
+    prior: int  # the memory's, unless the models are constants
     neighbours: Neighbours
     problem: Problem
-    reference: Vector  # the nearest neighbour's targets, which are subtracted before fitting
+    reference: Vector  # per output: the prior at the query, or else the nearest neighbour's target
     spots: Indices  # per neighbour: its first number's index in the flattened leaves
     losses: Vector  # per candidate
     shares: Vector  # per candidate
@@ -84,6 +95,13 @@ def _gather(fitter: Fitter, query: Vector) -> None:
         row = rows[first + i if i < n else terms + i - n]
         for j in range(count):
             row[j + 1] = tree.leaves.flat[fitter.spots[j] + i * BLOCK]
+    if fitter.prior == LINEAR_PRIOR:
+        _subtract_global_fit(fitter, query)
+    elif fitter.prior == NO_PRIOR:
+        for output in range(problem.outputs):
+            fitter.reference[output] = reference = rows[terms + output, 1]
+            for j in range(1, count + 1):
+                rows[terms + output, j] -= reference
     for i in range(n):
         centre, scale = spread(query[i]), spread(tree.metric[i])
         for j in range(0, count + 1, WIDTH):
@@ -91,10 +109,6 @@ def _gather(fitter: Fitter, query: Vector) -> None:
             store(rows, (first + i, j), smaller(offset, spread(_FARTHEST)))
         rows[first + i, 0] = 0.0
         store(rows, (first + i, count + 1), spread(0.0))
-    for output in range(problem.outputs):
-        fitter.reference[output] = reference = rows[terms + output, 1]
-        for j in range(1, count + 1):
-            rows[terms + output, j] -= reference
     if terms > 1 + n:
         term = 1 + n
         for a in range(1, 1 + n):
@@ -102,6 +116,25 @@ def _gather(fitter: Fitter, query: Vector) -> None:
                 for j in range(0, count + 1, WIDTH):
                     store(rows, (term, j), load(rows, (a, j)) * load(rows, (b, j)))
                 term += 1
+
+
+@kernel
+def _subtract_global_fit(fitter: Fitter, query: Vector) -> None:
+    """Leave in the targets what it misses. The inputs' rows are still in their own units."""
+    memory, problem = fitter.memory, fitter.problem
+    n, rows, mean = len(query), problem.rows, memory.mean
+    for output in range(problem.outputs):
+        row, slopes, value = problem.sizes[-1] + output, memory.slopes[output], mean[n + output]
+        for j in range(0, problem.count + 1, WIDTH):
+            left = load(rows, (row, j)) - spread(mean[n + output])
+            for i in range(n):
+                left -= spread(slopes[i]) * (load(rows, (1 + i, j)) - spread(mean[i]))
+            store(rows, (row, j), left)
+        rows[row, 0] = 0.0
+        store(rows, (row, problem.count + 1), spread(0.0))
+        for i in range(n):
+            value += slopes[i] * (query[i] - mean[i])
+        fitter.reference[output] = value
 
 
 @kernel
@@ -153,24 +186,29 @@ def share_out(fitter: Fitter, most_terms: int, output: int) -> int:
 @kernel
 def _blend(fitter: Fitter, most_terms: int, output: int, models: Models, slot: int) -> None:
     problem, blend, metric = fitter.problem, fitter.blend, fitter.memory.tree.metric
-    n, terms = len(metric), problem.sizes[-1]
+    n, terms, usual = len(metric), problem.sizes[-1], fitter.memory.unexplained[output]
     best = share_out(fitter, most_terms, output)
+    press = variance = 0.0
+    for c in range(problem.candidates):
+        share, leverage = fitter.shares[c], max(problem.leverages[c], 0.0)
+        press += share * problem.press[c, output]
+        variance += share * problem.press[c, output] * (1 + leverage)
+        doubt = _DOUBT * problem.press[c, output] * leverage * leverage
+        if fitter.prior != NO_PRIOR and doubt > 0:
+            fitter.shares[c] *= usual / (usual + doubt)
     for j in range(0, terms, WIDTH):
         mixed = spread(0.0)
         for c in range(problem.candidates):
             mixed += spread(fitter.shares[c]) * load(problem.coefficients, (c, output, j))
         store(blend, (j,), mixed)
-    press = variance = 0.0
-    for c in range(problem.candidates):
-        share = fitter.shares[c]
-        press += share * problem.press[c, output]
-        variance += share * problem.press[c, output] * (1 + max(problem.leverages[c], 0.0))
     if not fitter.smooth:
         back_substitute(problem.factor, terms, blend)
     coefficients, term = models.coefficients[slot, output], 1 + n
     coefficients[0] = blend[0] + fitter.reference[output]
     for i in range(n if terms > 1 else 0):
         coefficients[1 + i] = blend[1 + i] * metric[i]
+        if fitter.prior == LINEAR_PRIOR:
+            coefficients[1 + i] += fitter.memory.slopes[output, i]
         for j in range(i, n if terms > 1 + n else 0):
             coefficients[term] = blend[term] * metric[i] * metric[j]
             term += 1
