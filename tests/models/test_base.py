@@ -63,3 +63,10 @@ def test_findings_are_saved_and_described_until_the_next_fit(tmp_path):
 def test_assigning_to_what_is_no_setting_raises(kind, name):
     with pytest.raises(AttributeError, match=name):
         setattr(kind(), name, 2)
+
+
+def test_a_log_of_long_rests_predicts_the_warm_up_before_it(data_folder):
+    rows = np.loadtxt(data_folder / "plants/tclab_closed_loop.csv", delimiter=",", skiprows=1)
+    u, y = rows[:, 3:5], rows[:, 5:]
+    errors = NARX().fit(u[240:], y[240:]).predict(u[:240], y[:240]) - y[:240]
+    assert np.sqrt(np.nanmean(errors**2)) < 0.19

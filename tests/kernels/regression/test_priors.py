@@ -4,7 +4,7 @@ import pytest
 from lazyctl.kernels.neighbours.memory import store_samples
 from lazyctl.kernels.regression.query import GRADIENT, VALUE
 from lazyctl.local.learner import Learner
-from lazyctl.local.rule import CorrectionRule, PlantRule
+from lazyctl.local.rule import CorrectionRule, PlantRule, Rule
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(-1, 1, (400, 2)) * [1, 100]
@@ -26,7 +26,8 @@ def test_the_memory_keeps_the_least_squares_slopes():
 def test_among_the_data_the_prior_gives_way(rule, kernel):
     answer = Learner.fit(rule(kernel=kernel), X, Y).answers(np.array([[0.5, 0.0]]))[0]
     np.testing.assert_allclose(answer[:, VALUE], [np.sin(1), 0.25], atol=0.04)
-    np.testing.assert_allclose(answer[:, GRADIENT], [2 * np.cos(1), 1], atol=0.2)
+    plain = Learner.fit(Rule(kernel=kernel), X, Y).answers(np.array([[0.5, 0.0]]))[0]
+    np.testing.assert_allclose(answer[:, GRADIENT], plain[:, GRADIENT], rtol=0.01)
 
 
 @KERNELS
