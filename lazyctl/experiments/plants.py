@@ -101,7 +101,7 @@ def describe(env: Any) -> Description:
     def array(key: str) -> np.ndarray | None:
         return None if metadata.get(key) is None else np.array(metadata[key], dtype=float)
 
-    episode = [metadata.get("steps"), np.isfinite(wrapping.time_limit) and wrapping.time_limit]
+    episode = [metadata.get("steps"), wrapping.time_limit]
     du_max, gain = array("du_max"), wrapping.gain
     converted = [] if gain is not None and (gain == 1).all() else list(metadata.get("inputs", ()))
     converted += [] if wrapping.keeps_outputs else metadata.get("outputs", ())

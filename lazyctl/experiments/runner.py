@@ -53,7 +53,8 @@ class Rig:
             raise PlantStopped(
                 f"the plant diverged, could not be integrated or ended at step {self.steps}"
             )
-        runs_on = self.env.metadata.get("endless") or self.steps >= self._wrapping.time_limit
+        timed_out = self.steps >= (self._wrapping.time_limit or np.inf)
+        runs_on = timed_out or self.env.metadata.get("endless")
         self.over = truncated and (self._wrapping.restarts or not runs_on)
         self._read(observation, info, u)
 

@@ -14,13 +14,13 @@ class Wrapping(NamedTuple):
     offset: np.ndarray
     keeps_outputs: bool
     restarts: bool  # a wrapper resets the environment when an episode ends
-    time_limit: float  # a wrapper truncates here, unknown to the environment
+    time_limit: int | None  # a wrapper truncates here, unknown to the environment
 
 
 def wrapping_of(env: Any) -> Wrapping:
     size = env.action_space.low.size
     gain: np.ndarray | None = np.ones(size)
-    offset, keeps_outputs, restarts, time_limit = np.zeros(size), True, False, np.inf
+    offset, keeps_outputs, restarts, time_limit = np.zeros(size), True, False, None
     while isinstance(env, gymnasium.Wrapper):
         space: Any = env.action_space
         if isinstance(env, wrappers.RescaleAction) and gain is not None:
@@ -37,6 +37,6 @@ def wrapping_of(env: Any) -> Wrapping:
             keeps_outputs = False
         restarts |= isinstance(env, wrappers.Autoreset)
         if isinstance(env, wrappers.TimeLimit):
-            time_limit = min(time_limit, env._max_episode_steps)
+            time_limit = min(filter(None, [time_limit, env._max_episode_steps]))
         env = env.env
     return Wrapping(gain, offset, keeps_outputs, restarts, time_limit)
