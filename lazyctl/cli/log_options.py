@@ -19,7 +19,7 @@ from lazyctl.logs.spacing import same_period
 
 Logs = Annotated[
     list[Path],
-    typer.Argument(metavar="LOG", help="CSV, TSV, gzip or Excel; each file is an experiment."),
+    typer.Argument(metavar="LOG", help="Text, workbook, MATLAB, Parquet or COMTRADE files."),
 ]
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", show_default="stdout", help="The CSV to write.")

@@ -1,5 +1,6 @@
 """Plant logs, as people save them.
 
-The stages: sources (bytes to text), layout and table (text to cells), clock and signals (cells
-to timed readings), sampling and resampling (readings to rows), experiments (files to one log).
+The stages: sources and formats (a file to text or typed cells); damage, layout, sections and table
+(those to named columns); clock, unpacking and signals (columns to timed readings); sampling and
+averaging (readings to rows); stretches (files to one log).
 """

@@ -18,6 +18,8 @@ class _Tag:
     values: NDArray[np.float64]
     spacing: float
     lasts: float  # how long a reading stands for the signal
+    polled: bool = True  # else it is logged on change
+    steady: bool = True  # its readings all stand for about the same time
 
 
 def resample(
@@ -55,12 +57,16 @@ def _tag(
         return _Tag(name, seconds, values, np.inf, max_gap or np.inf)
     steps = np.diff(np.unique(seconds))
     # A polled tag that misses a reading has a gap. One logged on change is silent while it rests.
-    polled = len(steps) >= 3 and np.mean(abs(steps / spacing - 1) <= 0.5) >= 0.85
+    polled = len(steps) >= 3 and bool(np.mean(abs(steps / spacing - 1) <= 0.5) >= 0.85)
+    # A switch that cycles regularly looks polled, but it never says the same thing twice.
+    polled = polled and not ((values[2:] == values[:-2]).all() and values[0] != values[1])
     if polled:
         lasts = (1 - 1e-3) * max(steps[steps <= 1.5 * spacing].max(), spacing)
     else:
         lasts = 10 * np.percentile(steps, 90, method="lower")
-    return _Tag(name, seconds, values, spacing, (1 + 1e-6) * max_gap if max_gap else lasts)
+    lasts = (1 + 1e-6) * max_gap if max_gap else lasts
+    steady = polled and np.mean(abs(steps / spacing - 1) <= 0.1) >= 0.85
+    return _Tag(name, seconds, values, spacing, lasts, polled, bool(steady))
 
 
 def _slack(tag: _Tag, dt: float) -> float:
@@ -103,7 +109,12 @@ def _on_grid(
     held = age > max(slack, min(tag.spacing, dt) - slack)
     how = "took the latest reading"
     repeats = np.count_nonzero(np.diff(tag.seconds) == 0)
-    if average and (tag.spacing < 0.75 * dt or 5 * repeats > len(tag.seconds)):
+    fast, coarse = tag.spacing < 0.75 * dt, 5 * repeats > len(tag.seconds)
+    if average and not coarse and (not tag.polled or (fast and not tag.steady)):
+        values = _mean_by_time_held(tag, times, dt, values)
+        held &= np.searchsorted(tag.seconds, times + dt) == latest + 1
+        how = "averaged each period by the time held"
+    elif average and (fast or coarse):
         good = np.isfinite(tag.values)
         slot = (tag.seconds[good] - origin + slack) // dt
         row = np.searchsorted(slots, slot).clip(max=len(slots) - 1)
@@ -122,3 +133,22 @@ def _on_grid(
         f"{np.isnan(values).sum()} have none."
     )
     return values
+
+
+def _mean_by_time_held(
+    tag: _Tag, times: NDArray[np.float64], dt: float, latest: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The mean over the part of each [t, t + dt) in which a good reading stands."""
+    ends = np.minimum(np.r_[tag.seconds[1:], np.inf], tag.seconds + tag.lasts)
+    edges = np.unique(np.r_[tag.seconds, ends[np.isfinite(ends)], times, times + dt])
+    widths, middles = np.diff(edges), (edges[1:] + edges[:-1]) / 2
+    reading, row = np.searchsorted(tag.seconds, middles) - 1, np.searchsorted(times, middles) - 1
+    stands = (reading >= 0) & (middles < ends[reading]) & np.isfinite(tag.values[reading])
+    stands &= (row >= 0) & (middles < times[row] + dt) & (widths > 1e-6 * dt)  # not rounding
+    row, reading, widths = row[stands], reading[stands], widths[stands]
+    # Taken from a level of its own, so that a period with one value gives exactly that value.
+    level = latest.copy()
+    level[row] = tag.values[reading]
+    change = np.bincount(row, widths * (tag.values[reading] - level[row]), len(times))
+    covered = np.bincount(row, widths, len(times))
+    return level + change / np.where(covered > 0, covered, 1)

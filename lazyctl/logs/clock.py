@@ -8,24 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lazyctl.logs import names, stamps
+from lazyctl.logs.names import at_lines, seconds_in
 from lazyctl.logs.numbers import readings
 from lazyctl.logs.options import Options
 from lazyctl.logs.stamps import NO_TIME, SECOND
-from lazyctl.logs.table import Table, at_lines
+from lazyctl.logs.table import Table
 
-_SECONDS_IN = {
-    spelling: seconds
-    for seconds, spellings in {
-        1e-9: "ns",
-        1e-6: "us μs",
-        1e-3: "ms msec millis milliseconds",
-        1.0: "s sec secs second seconds",
-        60.0: "min mins minute minutes",
-        3600.0: "h hr hrs hour hours",
-        86400.0: "d day days",
-    }.items()
-    for spelling in spellings.split()
-}
 _COMPACT = re.compile(r"(19|20)\d\d(0\d|1[012])[0-3]\d(\d{4}|\d{6})?")  # 20240131134500
 _SERIAL_1970 = 25_569  # spreadsheets count days from 1899-12-30
 _ROUND_PERIODS = np.array([1, 2, 3, 4, 5, 6, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600])
@@ -46,10 +34,6 @@ class Clock:
         return pd.Index(self.origin + pd.TimedeltaIndex(elapsed), name=self.name)
 
 
-def seconds_in(unit: str) -> float | None:
-    return _SECONDS_IN.get(names.plain(unit))
-
-
 def find_clocks(table: Table, options: Options) -> list[tuple[str, ...]]:
     """The time columns: none, one clock (perhaps as date and time), or a clock for each tag."""
     if options.time is not None:
@@ -64,10 +48,19 @@ def find_clocks(table: Table, options: Options) -> list[tuple[str, ...]]:
         if len(found) > 1 and found == table.names[:: max(len(table.names) // len(found), 2)]:
             return [(name,) for name in found]
     dated = [name for name in stamped if any(map(stamps.has_date, table.sample(name)))]
-    timed = [name for name in stamped if any(":" in cell for cell in table.sample(name))]
+    timed = [
+        name
+        for name in stamped
+        if table.cells[name].dtype.kind == "m" or any(":" in cell for cell in table.sample(name))
+    ]
     if dated and timed and not set(dated) & set(timed):
         return [(dated[0], timed[0])]
-    found = [name for name in dated if name in timed] + timed + counted + dated
+    # Beside the clock may stand the times of the query, the batch or the export.
+    moments = sorted(
+        (name for name in dated if name in timed),
+        key=lambda name: (len(set(table.sample(name))) == 1, not names.names_a_clock(name)),
+    )
+    found = moments + timed + counted + dated
     # A wall clock may tick more slowly than the samples come, while a counter beside it keeps up.
     if (
         counted
@@ -78,12 +71,13 @@ def find_clocks(table: Table, options: Options) -> list[tuple[str, ...]]:
     unread = [name for name in table.names if names.names_a_clock(name)]
     if not found and unread and not any(map(readings, table.sample(unread[0]))):
         raise _unreadable(table, unread[0])
+    found = found or [name for name in table.names if _is_unnamed_clock(table, name, options)]
     return [(found[0],)] if found else []
 
 
 def _mostly_stamps(table: Table, name: str) -> bool:
-    if pd.api.types.is_numeric_dtype(table.cells[name]):
-        return False
+    if (kind := table.cells[name].dtype.kind) != "O":
+        return kind in "Mm"
     sample = table.sample(name)
     return 2 * sum(map(stamps.is_stamp, sample)) > len(sample)
 
@@ -97,10 +91,46 @@ def _counts_time(table: Table, name: str, options: Options) -> bool:
     if not len(steps):
         return False
     if names.stem(name) in ("t", "ts"):  # a temperature, unless it rises like a clock
-        wanted = any(name in names.matches(column, table.names) for column in options.columns)
-        usual = np.percentile(steps, 50, method="lower")
-        return bool(not wanted and np.mean(abs(steps / usual - 1) < 0.25) >= 0.8)
+        return _rises_evenly(steps) and not _is_wanted(table, name, options)
     return True
+
+
+def _is_unnamed_clock(table: Table, name: str, options: Options) -> bool:
+    """A column that rises evenly in a unit of time, or the first if it counts stated increments."""
+    has_unit, first = bool(seconds_in(table.units[name])), name == table.names[0]
+    if _is_wanted(table, name, options) or not (has_unit or (first and table.increments)):
+        return False
+    values = table.numbers(name)
+    steps = np.diff(values[np.isfinite(values)])
+    if not (
+        len(steps) and np.mean(steps > 0) >= 0.9 and ((first and has_unit) or _rises_evenly(steps))
+    ):
+        return False
+    if not (has_unit or _stated_scale(table, name, values)):
+        return False
+    table.notes.append(f"Took {name!r} as the time. If it is a signal, set `time` to none.")
+    return True
+
+
+def _rises_evenly(steps: NDArray[np.float64]) -> bool:
+    usual = np.percentile(steps, 50, method="lower")
+    return bool(np.mean(abs(steps / usual - 1) < 0.25) >= 0.8)
+
+
+def _is_wanted(table: Table, name: str, options: Options) -> bool:
+    return any(name in names.matches(column, table.names) for column in options.columns)
+
+
+def _stated_scale(table: Table, name: str, values: NDArray[np.float64]) -> float | None:
+    """The seconds in one count, if the column steps by a stated increment or numbers the rows."""
+    steps = np.diff(np.unique(values[np.isfinite(values)]))
+    if not (table.increments and len(steps)):
+        return None
+    step = np.median(steps)
+    for increment in table.increments:
+        if np.isclose(step, increment.size, rtol=0.01, atol=0):
+            return increment.unit
+    return table.increments[0].seconds if step == 1 and not names.names_a_clock(name) else None
 
 
 def _unreadable(table: Table, name: str) -> ValueError:
@@ -125,11 +155,17 @@ def read_clock(table: Table, columns: tuple[str, ...], options: Options) -> Cloc
 
 def _stamped(table: Table, columns: tuple[str, ...], dayfirst: bool | None) -> Clock:
     name = columns[-1]
-    cells = table.cells[name].astype("string")
+    typed = [table.cells[column] for column in columns]
+    kinds = "".join(cells.dtype.kind for cells in typed)
+    if kinds in ("M", "Mm"):
+        moments = typed[0] if kinds == "M" else typed[0].ffill() + typed[1]
+        zone = "UTC" if moments.dt.tz else None
+        return _from_ticks(name, stamps.ticks_of(pd.to_datetime(moments, utc=True)), zone)
+    cells = typed[0] if kinds == "m" else table.cells[name].astype("string")
     if len(columns) > 1:  # a date may be written only where it changes
         cells = table.cells[columns[0]].astype("string").ffill() + " " + cells
     sample = cells.dropna().iloc[:: len(cells) // 50 + 1].tolist()
-    if not any(map(stamps.has_date, sample)):
+    if kinds == "m" or not any(map(stamps.has_date, sample)):
         ticks = stamps.read_times_of_day(cells, table.notes)
         return Clock(name, np.where(ticks == NO_TIME, np.nan, ticks / SECOND))
     zone = "UTC" if any(map(stamps.has_zone, sample)) else None
@@ -150,6 +186,10 @@ def _counted(table: Table, name: str) -> Clock:
     if scale := seconds_in(unit):
         if scale != 1:
             table.notes.append(f"Converted {name!r} from {unit} to seconds.")
+        return Clock(name, values * scale)
+    if scale := _stated_scale(table, name, values):
+        if scale != 1:
+            table.notes.append(f"{name!r} counts in steps of {scale:g} s, by the stated increment.")
         return Clock(name, values * scale)
     if len(known) > 1 and _are_serial_dates(known, name):
         table.notes.append(

@@ -1,108 +1,124 @@
-"""Where the table is in a text: its separator, its header and its first row of data."""
+"""Where the table is in a text or sheet: its separator, its header and its first row of data."""
 
 import csv
+import math
 import re
 import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from lazyctl.logs import names
+from lazyctl.logs.increments import Increment, stated_in
 from lazyctl.logs.numbers import readings
 from lazyctl.logs.stamps import is_stamp
 
 Row = list[str]
 NUMBER, STAMP, TEXT, BLANK = "n", "s", "t", "_"
 
-_HEAD_LINES = 1000
 _SEPARATORS = "\t;|, "  # a comma or a space may be part of a cell, so they are tried last
 _NO_READING = re.compile(r"|bad( .*)?|nan|n/?a|null|none|#.*[!?]|#n/a|[+-]?inf(inity)?")
 
 
 @dataclass(frozen=True)
 class Layout:
-    separator: str
     names: list[str]
+    labels: Row  # the header as it is written
     units: list[str]
     start: int  # lines before the data
-    notes: list[str]
+    usual: str  # the kinds of a typical row's cells
+    preamble: set[str]  # the cells above the data
+    increments: list[Increment]
 
 
-def find_layout(text: str, wanted: Sequence[str]) -> Layout:
-    """Study the first lines. `wanted` names help to pick the header among rows of text."""
-    lines = [line + "\n" for line in text[:300_000].split("\n", _HEAD_LINES)[:_HEAD_LINES]]
-    separator = _separator(lines)
-    rows = _split(lines, separator)
-    kinds = list(map(_kinds, rows))
+def find_layout(rows: list[Row], wanted: Sequence[str], notes: list[str]) -> Layout:
+    """Study the first rows. `wanted` names help to pick the header among rows of text."""
+    kinds = list(map(kinds_of, rows))
     data = Counter(kind for kind in kinds if _has_data(kind))
     if not data:
-        raise ValueError("the file holds no rows of numbers." if text.strip() else "it is empty.")
+        raise ValueError("it holds no rows of numbers." if any(map(any, rows)) else "it is empty.")
     usual = max(data, key=lambda kind: data[kind] * len(kind))
     start, candidates = _top_of_data(rows, kinds, usual)
-    width = len(usual)
+    width, above = len(usual), rows[:start]
+    increments = stated_in(_settings(above, usual))
     header = max(candidates, key=lambda i: (*_merit(rows[i], wanted, width), i), default=None)
-    if header is None or not _spans(rows[header], width):
-        width = max(map(len, kinds[start:]))
-        note = "There is no header, so the columns are named 'column 1', 'column 2' and so on."
-        notes = [note, *_skipped(rows, range(start), "above the data")]
-        return Layout(
-            separator, [f"column {i + 1}" for i in range(width)], [""] * width, start, notes
+    if header and _comes_again(rows, kinds, header):
+        return find_layout(rows[:header], wanted, notes)
+    if increments and (channels := _channel_settings(above, width)):
+        labels, units = channels
+        columns = labels
+        notes += _skipped(rows, range(start), "of settings")
+    elif header is not None and _spans(rows[header], width):
+        labels = rows[header]
+        columns, units = _headed(rows, header, start, width, notes)
+    else:
+        labels = columns = units = [""] * max(map(len, kinds[start:]))
+        notes.append(
+            "There is no header, so the columns are named 'column 1', 'column 2' and so on."
         )
-    return _headed(separator, rows, header, start)
+        notes += _skipped(rows, range(start), "above the data")
+    columns = names.numbered([name or f"column {i + 1}" for i, name in enumerate(columns)])
+    preamble = {cell for row in above for cell in row}
+    return Layout(columns, labels, units, start, usual, preamble, increments)
 
 
-def _kind(cell: str) -> str:
+def cell_text(cell: object) -> str:
+    """A cell of any type as a header would spell it."""
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else f"{cell:.15g}"
+    return "" if cell is None else " ".join(str(cell).split())
+
+
+def kind_of(cell: str) -> str:
     if _NO_READING.fullmatch(cell.lower()):
         return BLANK
     return NUMBER if readings(cell) else STAMP if is_stamp(cell) else TEXT
 
 
-def _kinds(row: Row) -> str:
-    return "".join(map(_kind, row)).rstrip(BLANK)
+def kinds_of(row: Row) -> str:
+    return "".join(map(kind_of, row)).rstrip(BLANK)
 
 
 def _has_data(kinds: str) -> bool:
     return NUMBER in kinds or STAMP in kinds
 
 
-def _split(lines: list[str], separator: str) -> list[Row]:
-    """One row for each line; the lines that continue a quoted cell are left empty."""
-    if separator == " ":
-        lines = [line.strip().replace("\t", " ") + "\n" for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows: list[Row] = []
+def split(lines: list[str], separator: str) -> list[Row]:
+    """One row for each line."""
+    if separator == " ":  # numpy.savetxt puts "# " before its header
+        lines = [line.strip().replace("\t", " ").removeprefix("# ") for line in lines]
+    readers = (csv.reader([line], delimiter=separator, skipinitialspace=True) for line in lines)
     try:
-        for row in reader:
-            rows.append([" ".join(cell.split()) for cell in row])
-            rows += [[]] * (reader.line_num - len(rows))
+        return [[" ".join(cell.split()) for cell in next(reader, [])] for reader in readers]
     except csv.Error as error:
-        raise ValueError(f"line {len(rows) + 1} is not a row of a table ({error}).") from error
-    return rows
+        raise ValueError(f"its lines are not the rows of a table ({error}).") from error
 
 
-def _separator(lines: list[str]) -> str:
+def find_separator(lines: list[str]) -> str:
     """The first separator that parts the data; if several do, the first that fits a header too."""
     filled = [line for line in lines if line.strip()]
     sample = filled[-50:]
-    single = sum(_kind(line.strip('" \n')) == NUMBER and " " not in line.strip() for line in sample)
+    single = sum(
+        kind_of(line.strip('" \n')) == NUMBER and " " not in line.strip() for line in sample
+    )
     # "1,5" is one number under the heading "y", and two under "u,y".
-    heading = next((line for line in reversed(filled) if _kind(line.strip()) == TEXT), "")
+    heading = next((line for line in reversed(filled) if kind_of(line.strip()) == TEXT), "")
     if 2 * single > len(sample) and not re.search(r"[,;\t]", heading):
         return "\t"
-    widths = {separator: _data_widths(_split(sample, separator)) for separator in _SEPARATORS}
+    widths = {separator: _data_widths(split(sample, separator)) for separator in _SEPARATORS}
     most = max(map(len, widths.values()))
     parting = [separator for separator in _SEPARATORS if 2 * len(widths[separator]) >= most]
     for separator in parting:
         width = statistics.mode(widths[separator] or [2])
-        head = map(_kinds, _split(filled[:100], separator))
+        head = map(kinds_of, split(filled[:100], separator))
         if any(len(kinds) >= width and not _has_data(kinds) for kinds in head):
             return separator
     return parting[0]
 
 
 def _data_widths(rows: list[Row]) -> list[int]:
-    kinds = (_kinds(row) for row in rows if len(row) > 1)
+    kinds = (kinds_of(row) for row in rows if len(row) > 1)
     return [max(len(kind), 2) for kind in kinds if _has_data(kind)]
 
 
@@ -133,6 +149,17 @@ def _is_data(kinds: str, usual: str) -> bool:
     return _has_data(pairs[0][0]) or (STAMP, STAMP) in pairs or TEXT not in dict(pairs)
 
 
+def _comes_again(rows: list[Row], kinds: list[str], header: int) -> bool:
+    """Whether a table with much the same names stands above this one, as in joined files."""
+    labels = set(map(names.plain, filter(None, rows[header])))
+    return any(
+        not _has_data(kinds[i])
+        and sum(names.plain(cell) in labels for cell in rows[i]) >= max(2, len(kinds[i]) / 2)
+        and sum(_has_data(kind[:1]) for kind in kinds[i:header]) >= 2
+        for i in range(header)
+    )
+
+
 def _spans(row: Row, width: int) -> bool:
     return len(row) >= min(width, 2)
 
@@ -146,31 +173,55 @@ def _merit(row: Row, wanted: Sequence[str], width: int) -> tuple[float, ...]:
         sum(bool(names.matches(name, cells)) for name in wanted),
         units <= 0.5,
         any(map(names.names_a_clock, cells)),
-        not _has_data(_kinds(cells)),
+        not _has_data(kinds_of(cells)),
         len(set(cells)),
         -units,
     )
 
 
-def _headed(separator: str, rows: list[Row], header: int, start: int) -> Layout:
-    labels = rows[header]
-    if labels[0] == "#" and separator == " ":  # as numpy.savetxt writes it
-        labels = labels[1:]
-    labels = [labels[0].removeprefix("# "), *labels[1:]]
+def _headed(
+    rows: list[Row], header: int, start: int, width: int, notes: list[str]
+) -> tuple[Row, Row]:
+    """The names and the units."""
+    labels = [rows[header][0].removeprefix("# "), *rows[header][1:]]
     units = [names.unit_in(label) for label in labels]
     between = [i for i in range(header + 1, start) if any(rows[i])]
-    notes = _skipped(rows, range(header), "above the header")
-    texts = (i for i in between if not _has_data(_kinds([c for c in rows[i] if c != "1"])))
+    notes += _skipped(rows, range(header), "above the header")
+    texts = (
+        i for i in between if not _has_data(kinds_of([c for c in rows[i][:width] if c != "1"]))
+    )
     if unit_row := next((i for i in texts if any(map(names.is_unit, rows[i]))), None):
         for column, cell in enumerate(rows[unit_row][: len(units)]):
             units[column] = names.unit_in(cell) or cell or units[column]
         notes.append(f"Took line {unit_row + 1} as the units.")
         between.remove(unit_row)
     notes += _skipped(rows, between, "below the header")
-    if header:
-        labels = _grouped(labels, rows[header - 1])
-    labels = [label or f"column {i + 1}" for i, label in enumerate(labels)]
-    return Layout(separator, names.numbered(labels), units, start, notes)
+    return _grouped(labels, rows[header - 1] if header else []), units
+
+
+def _settings(above: list[Row], usual: str) -> list[str]:
+    """Each row as a line. In a column without data, a setting's value may also stand below it."""
+    stacked = [
+        (key, value)
+        for upper, lower in pairwise(above)
+        for i, (key, value) in enumerate(zip(upper, lower, strict=False))
+        if usual[i : i + 1] in ("", BLANK)
+    ]
+    return ["\t".join(cells) for cells in (*above, *stacked)]
+
+
+def _channel_settings(above: list[Row], width: int) -> tuple[Row, Row] | None:
+    """Names and units, if each signal has two columns: its settings, then its times and values."""
+    block = [row[:width] for row in above if any(row)]
+    pairs = takewhile(lambda row: len(row) >= width - 1 and len(set(row[::2])) == 1, block[::-1])
+    settings = {names.plain(row[0]): [*row, ""][1 : width + 1 : 2] for row in reversed(list(pairs))}
+    if width % 2 or "name" not in settings or names.names_a_clock(block[-1][0]):
+        return None
+    if width == 2 and not _has_data(kinds_of(block[-1])):
+        return None  # an ordinary header
+    units = [re.sub(r"^\(None\)$", "", unit) for unit in settings.get("unit", [""] * (width // 2))]
+    labels = [cell for name in settings["name"] for cell in ("time", name)]
+    return labels, [cell for unit in units for cell in ("", unit)]
 
 
 def _grouped(labels: Row, groups: Row) -> Row:

@@ -1,4 +1,4 @@
-"""Column names: what they say about their contents, and finding one as a user types it."""
+"""Column names: what they say about their contents, and finding one, and citing them in notes."""
 
 import difflib
 import re
@@ -6,17 +6,32 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-_BRACKETED_UNIT = re.compile(r"\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]$")
+import numpy as np
+
+_BRACKETED_UNIT = re.compile(r"\s*[(\[（]\s*([^()\[\]（）]*?)\s*[)\]）]$")
 _CLOCK = re.compile(
     r"((date|elapsed|local|utc|sample|rel(ative)?|run|sim)\W*)?"
     r"(time( ?stamp)?|date|datum|(uhr)?zeit(stempel)?|temps|heure|tiempo|fecha|hora|tempo|tijd?"
-    r"|sekunden|elapsed|seconds|secs?|minutes|hours|x value|ts|t)"
+    r"|sekunden|elapsed|seconds|secs?|minutes|hours|x value|tout|ts|t)"
     r"(\W+(utc|local|ms|s|secs?|seconds|min|minutes|h|hours))?"
 )
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%°/].*|-+|units?|deg ?[cfk]?|(hh:|yyyy|dd\W).*|secs?|seconds|min|rpm|ph"
     r"|[kmμ]?(s|h|m|l|g|v|a|w|wh|n|pa|hz|bar[ag]?)|psi[ag]?|pp[mb]|gpm|volts?|[ck]"
 )
+_SECONDS_IN = {
+    spelling: seconds
+    for seconds, spellings in {
+        1e-9: "ns",
+        1e-6: "us μs",
+        1e-3: "ms msec millis milliseconds",
+        1.0: "s sec secs second seconds",
+        60.0: "min mins minute minutes",
+        3600.0: "h hr hrs hour hours",
+        86400.0: "d day days",
+    }.items()
+    for spelling in spellings.split()
+}
 
 
 def plain(name: str) -> str:
@@ -31,8 +46,8 @@ def unit_in(name: str) -> str:
 
 
 def stem(name: str) -> str:
-    """The plain name without its unit, and with spaces for underscores."""
-    return plain(_BRACKETED_UNIT.sub("", name).replace("_", " "))
+    """The plain name without its unit or a comment mark, and with spaces for underscores."""
+    return plain(_BRACKETED_UNIT.sub("", name).replace("_", " ").lstrip("#%"))
 
 
 def names_a_clock(name: str) -> bool:
@@ -40,7 +55,11 @@ def names_a_clock(name: str) -> bool:
 
 
 def is_unit(cell: str) -> bool:
-    return bool(_UNIT.fullmatch(plain(cell)))
+    return bool(_UNIT.fullmatch(plain(cell))) and not (unit_in(cell) and stem(cell))
+
+
+def seconds_in(unit: str) -> float | None:
+    return _SECONDS_IN.get(plain(unit))
 
 
 def numbered(names: Sequence[str]) -> list[str]:
@@ -57,6 +76,12 @@ def listing(names: Iterable[object], most: int = 40) -> str:
     quoted = [repr(str(name)) for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
+
+
+def at_lines(lines: Sequence[int] | np.ndarray) -> str:
+    shown = ", ".join(map(str, lines[:3]))
+    rest = f" and {len(lines) - 3} more" if len(lines) > 3 else ""
+    return f"line {shown}" if len(lines) == 1 else f"lines {shown}{rest}"
 
 
 def matches(wanted: str, names: Sequence[str]) -> list[str]:

@@ -6,12 +6,16 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from lazyctl.logs.log import Log
+from lazyctl.logs.names import seconds_in
 from lazyctl.logs.options import Options
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Names = str | Sequence[str]
 Period = float | str | timedelta
@@ -19,7 +23,7 @@ File = str | os.PathLike[str]
 
 
 def read_log(
-    paths: File | Iterable[File],
+    paths: "File | pd.DataFrame | Iterable[File | pd.DataFrame]",
     *,
     columns: Names | None = None,
     time: Names | Literal[False] | None = None,
@@ -35,14 +39,17 @@ def read_log(
     tag: str | None = None,
     value: str | None = None,
 ) -> Log:
-    """Read plant logs (CSV, TSV, gzip or Excel) as evenly spaced samples, ready for a model.
+    """Read plant logs as evenly spaced samples, ready for a model.
+
+    A log is delimited text (gzipped or not), a workbook, a MATLAB, Parquet or COMTRADE file, or
+    a DataFrame.
 
     Whatever is skipped, dropped, held or assumed is listed in the result's `notes`. A file that
     is ambiguous, or longer than 10 million rows or 1 GB unpacked, raises a ValueError.
 
     Parameters
     ----------
-    paths : one file, or several, each an experiment of its own.
+    paths : one file or DataFrame, or several, each an experiment of its own.
     columns : the columns or tags to read, in any letter case, with or without their units.
         The result spells them as given here. By default, all that hold numbers.
     time : the time column, or a date and a time column. False or "none" takes the rows as
@@ -53,15 +60,20 @@ def read_log(
     max_gap : in resampling, how long a reading may be held. By default, a polled tag's own
         period, or ten times the longer silences of a tag that is logged on change.
     average : in resampling, which fast signals take their mean over [t, t + dt): all, none or
-        those named. The others take their latest reading at `t`.
+        those named. One that is logged on change counts as fast. The others take their latest
+        reading at `t`.
     logged_dt : the period of the rows of a log without times, to resample it to `dt`.
-    dayfirst, decimal, encoding : settle 01/02/2024, 1,234 and a regional code page.
+    dayfirst, decimal, encoding : settle 01/02/2024, 1,234 or 1.234, and a regional code page.
     sheet : the workbook's sheet, or several as several experiments.
     tag, value : the columns of an archive that has one reading to a row.
     """
-    from lazyctl.logs.stretches import read_files  # loads pandas
+    import pandas as pd
 
-    files = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    from lazyctl.logs.stretches import read_files
+
+    tables = pd.DataFrame | pd.Series
+    given = [paths] if isinstance(paths, str | os.PathLike | tables) else list(paths)
+    files = [pd.DataFrame(f) if isinstance(f, tables) else Path(f).expanduser() for f in given]
     if not files:
         raise ValueError("There is no file to read: the list of paths is empty.")
     if decimal not in (None, ".", ","):
@@ -85,7 +97,7 @@ def read_log(
         tag=tag,
         value=value,
     )
-    return read_files([Path(file).expanduser() for file in files], _names(sheet), options)
+    return read_files(files, _names(sheet), options)
 
 
 def _names(names: Names | None) -> tuple[str, ...]:
@@ -95,8 +107,6 @@ def _names(names: Names | None) -> tuple[str, ...]:
 
 
 def _seconds(period: Period | None, option: str) -> float | None:
-    from lazyctl.logs.clock import seconds_in
-
     if period is None:
         return None
     text = str(period.total_seconds() if isinstance(period, timedelta) else period)

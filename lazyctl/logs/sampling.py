@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazyctl.logs.averaging import resample
+from lazyctl.logs.names import at_lines
 from lazyctl.logs.options import Options
 from lazyctl.logs.signals import Block, Signals
 from lazyctl.logs.spacing import is_even, period, same_period
-from lazyctl.logs.table import at_lines
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Rows:
 def sample(signals: Signals, options: Options, notes: list[str]) -> Rows:
     blocks, dt = _side_by_side(signals.blocks), options.dt
     if not signals.timed:
-        step = options.logged_dt or dt
+        step = options.logged_dt or signals.stated_dt or dt
         blocks = [replace(blocks[0], seconds=blocks[0].seconds * (step or 1))]
         if step is None:
             return replace(_as_logged(blocks[0], 1.0, options, notes), dt=None)

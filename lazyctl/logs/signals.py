@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from lazyctl.logs import names, unpacking
 from lazyctl.logs.clock import Clock, find_clocks, read_clock, timed_rows
+from lazyctl.logs.names import at_lines
 from lazyctl.logs.options import Options
-from lazyctl.logs.table import Table, at_lines
+from lazyctl.logs.table import Table
 
 _COMMON_SENTINELS = (-99999, -32768, -9999, -999.9, -999.25, -999, 9999, 32767, 65535, 99999)
 
@@ -34,21 +35,24 @@ class Signals:
     blocks: list[Block]
     clock: Clock
     timed: bool  # False if the clock only counts rows
+    stated_dt: float | None  # the period of those rows, if the file gives it
     units: dict[str, str]
 
 
 def read_signals(table: Table, options: Options) -> Signals:
     clocks = find_clocks(table, options)
     others = [name for name in table.names if not any(name in clock for clock in clocks)]
+    stated = table.increments[0].seconds if table.increments and options.time is None else None
     if clocks:
         clock = read_clock(table, clocks[0], options)
     else:
         clock = Clock("row", np.arange(len(table.cells), dtype=np.float64))
+        spacing = f"{stated:g} s apart, as the file states" if stated else "evenly spaced"
         table.notes.append(
-            "Took the rows as evenly spaced. If a column holds times, name it in the `time` option."
+            f"Took the rows as {spacing}. If a column holds times, name it in the `time` option."
         )
-    if long := unpacking.tag_and_value(table, others, options, clock if clocks else None):
-        blocks, units = _by_tag(table, clock, *long, options)
+    if archive := unpacking.find_archive(table, others, options, clock if clocks else None):
+        blocks, units = _by_tag(table, clock, archive, options)
     else:
         for name in options.columns:
             if names.matches(name, table.names) and not names.matches(name, others):
@@ -65,7 +69,7 @@ def read_signals(table: Table, options: Options) -> Signals:
     blocks = [block for block in blocks if block.names]
     if not blocks:
         raise ValueError(f"no column holds readings. The columns are {names.listing(table.names)}.")
-    return Signals(blocks, clock, bool(clocks), units)
+    return Signals(blocks, clock, bool(clocks), stated, units)
 
 
 def _chosen(available: list[str], options: Options, kind: str) -> dict[str, str]:
@@ -111,20 +115,18 @@ def _by_clock(
 
 
 def _by_tag(
-    table: Table, clock: Clock, tag: str, value: str, options: Options
+    table: Table, clock: Clock, archive: unpacking.Archive, options: Options
 ) -> tuple[list[Block], dict[str, str]]:
-    table.notes.append(f"Read as one reading to a row: tags in {tag!r}, values in {value!r}.")
-    values, cells = unpacking.values_of(table, value)
-    timed = np.flatnonzero(timed_rows(table, clock, np.ones(len(cells), dtype=bool)))
-    rows_of = pd.Series(timed).groupby(unpacking.tags_of(table, tag)[timed], sort=False).indices
+    timed = np.flatnonzero(timed_rows(table, clock, table.cells.notna().any(axis=1).to_numpy()))
+    series = unpacking.unpack(table, archive, timed)
     blocks, units = [], {}
-    for name, found in _chosen(list(rows_of), options, "tag").items():
-        rows = timed[rows_of[found]]
+    for name, found in _chosen(list(series), options, "tag").items():
+        rows, values, cells, unit = series[found]
         own = values[rows]
         if _vet(name, own, cells.iloc[rows], options, table.notes):
             lines, logged = cells.index.to_numpy()[rows], np.ones((len(rows), 1), dtype=bool)
             blocks.append(Block([name], clock.seconds[rows], lines, own[:, None], logged))
-            units[name] = unpacking.unit_of(table, rows[0]) or names.unit_in(found)
+            units[name] = unit or names.unit_in(found)
     return blocks, units
 
 
@@ -148,6 +150,12 @@ def _vet(
                 f"({names.listing(cells[which].unique(), 3)}) became gaps: "
                 f"{at_lines(cells.index[which])}."
             )
+    *before, last = abs(values[-50:])
+    if len(before) >= 3 and 0 < 5 * last < np.min(before):
+        notes.append(
+            f"{name!r}: kept the last reading, {values[-1]:g}, which is far below those before it. "
+            f"If line {cells.index[-1]} was cut short, delete it."
+        )
     for extreme in {np.nanmin(values), np.nanmax(values)}.intersection(_COMMON_SENTINELS):
         notes.append(
             f"{name!r}: kept {(values == extreme).sum()} reading(s) of {extreme:g}. "

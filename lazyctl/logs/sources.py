@@ -1,30 +1,42 @@
-"""A file's contents as delimited text, within the size limits."""
+"""A file's contents as text or as typed cells, within the size limits."""
 
-import csv
+import datetime
 import gzip
 import io
 import re
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
-import charset_normalizer
 import python_calamine
+from bs4.dammit import UnicodeDammit
 
-from lazyctl.logs import options
+from lazyctl.logs import formats, options
 from lazyctl.logs.options import too_big
 
+Sheet = str | list[list[Any]] | formats.Columns
+
 _GZIP, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-# Numbers give a detector too little to go on: left free, it reads "°C" as Chinese or Urdu.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+# Tried in turn after a byte-order mark. The last takes any byte, so no detector is ever asked:
+# numbers give one too little to go on, and it reads "°C" as Chinese or Urdu.
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 _MAX_SHEET_CELLS = 50_000_000
 
 
-def read_sheets(path: Path, encoding: str | None, notes: list[str]) -> dict[str, str]:
-    """Each sheet's text by name. A text file is one sheet, with an empty name."""
+def read_sheets(path: Path, encoding: str | None, notes: list[str]) -> dict[str, Sheet]:
+    """Each sheet by name. Any file but a workbook is one sheet, with an empty name."""
     raw = _unpacked(path)
+    if not raw:
+        raise ValueError("it is empty.")
     if raw.startswith((_ZIP, _OLD_EXCEL)):
         return _workbook(raw)
+    if raw.startswith(b"PAR1\x15"):
+        return {"": formats.read_parquet(path)}
+    if raw.startswith(b"MATLAB") and raw[126:128] in (b"IM", b"MI"):
+        return {"": formats.read_matlab(path, notes)}
+    if path.suffix.lower() in (".cfg", ".cff"):
+        return {"": formats.read_comtrade(path, encoding, notes)}
     return {"": _decoded(raw, encoding, notes)}
 
 
@@ -50,26 +62,21 @@ def _unpacked(path: Path) -> bytes:
 def _decoded(raw: bytes, encoding: str | None, notes: list[str]) -> str:
     if encoding:
         try:
-            return raw.decode(encoding)
+            return raw.decode(encoding, "surrogateescape")  # a bad byte garbles only its line
         except (UnicodeError, LookupError) as error:
             raise ValueError(f"the `encoding` option does not fit: {error}.") from error
-    match = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1).best()
-    if match is None:
-        raise ValueError(
-            "this is not a workbook, or text in UTF-8, UTF-16 or Windows-1252. "
-            "If it is text, set the `encoding` option, for example to cp1251 or shift_jis."
-        )
-    if match.encoding == "cp1252":
+    decoded = UnicodeDammit(raw, user_encodings=_ENCODINGS)
+    if decoded.original_encoding in _ENCODINGS[1:]:
         notes.append("Read as Windows-1252 text. If names look wrong, set the `encoding` option.")
-    return str(match)
+    return decoded.unicode_markup or ""
 
 
-def _workbook(raw: bytes) -> dict[str, str]:
+def _workbook(raw: bytes) -> dict[str, Sheet]:
     try:
         if raw.startswith(_ZIP):
             _check_workbook_size(raw)
         book = python_calamine.load_workbook(io.BytesIO(raw))
-        return {name: _sheet_text(book.get_sheet_by_name(name)) for name in book.sheet_names}
+        return {name: _sheet(book.get_sheet_by_name(name)) for name in book.sheet_names}
     except (python_calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(
             f"this is not a readable workbook ({error}). Unpack it if it is a zip archive; "
@@ -95,18 +102,21 @@ def _check_workbook_size(raw: bytes) -> None:
                     )
 
 
-def _sheet_text(sheet: python_calamine.CalamineSheet) -> str:
-    text = io.StringIO()
-    rows = sheet.to_python(skip_empty_area=False)
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
-        map(_cell_text, row) for row in rows
-    )
-    return text.getvalue()
+def _sheet(sheet: python_calamine.CalamineSheet) -> Sheet:
+    rows = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
+    if sheet.width <= 1 and all(isinstance(row[-1], str | None) for row in rows):
+        return "".join(f"{row[-1] or ''}\n" for row in rows)  # a CSV that was never split up
+    return rows
 
 
-def _cell_text(cell: object) -> str:
-    if not isinstance(cell, float):
-        return str(cell)
-    # 1.234 is written 1.2340, which no decimal convention can take for a thousand.
-    text = repr(cell).removesuffix(".0")
-    return text + "0" if text[-4:-3] == "." and "e" not in text else text
+def _cell(cell: Any) -> Any:
+    """None if it is empty, a datetime if it is a date, and a timedelta for any other time."""
+    if isinstance(cell, str):
+        return cell.strip() or None
+    if isinstance(cell, datetime.time):
+        return datetime.datetime.combine(datetime.date.min, cell) - datetime.datetime.min
+    if isinstance(cell, datetime.date):
+        cell = datetime.datetime(*cell.timetuple()[:6], getattr(cell, "microsecond", 0))
+        if cell.year == 1900:  # hours past 24, in a calendar that has a 29 February 1900
+            return cell - datetime.datetime(1899, 12, 31 if cell.month < 3 else 30)
+    return cell

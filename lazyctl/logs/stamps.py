@@ -51,7 +51,7 @@ def read_dated(cells: pd.Series, dayfirst: bool | None, notes: list[str]) -> NDA
     """Nanoseconds since 1970 (in UTC if the cells give a zone), or NO_TIME."""
     ticks = np.full(len(cells), NO_TIME)
     if cells.iloc[:: len(cells) // 50 + 1].str.match(r"\d{4}-", na=False).any():
-        ticks = _ticks(pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True))
+        ticks = ticks_of(pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True))
     rest = (ticks == NO_TIME) & cells.notna().to_numpy()
     if rest.any():
         ticks[rest] = _read_any(cells[rest], dayfirst, notes)
@@ -60,13 +60,19 @@ def read_dated(cells: pd.Series, dayfirst: bool | None, notes: list[str]) -> NDA
 
 def read_times_of_day(cells: pd.Series, notes: list[str]) -> NDArray[np.int64]:
     """Nanoseconds since the first midnight, or NO_TIME."""
+    if cells.dtype.kind == "m":
+        return _unwound(cells.to_numpy("m8[ns]").view(np.int64).copy(), DAY, notes)
     ticks = _times_of_day(cells.fillna("").str.strip().tolist(), empty=NO_TIME)
     known = np.flatnonzero(ticks != NO_TIME)
     # Spreadsheets show fast clocks as "59:58.5", which start again every hour.
     hourly = len(known) and re.fullmatch(r"\d+:\d+[.,]\d+", cells.iloc[known[0]].strip())
     if len(known) and re.fullmatch(r"\d+:\d+", cells.iloc[known[0]].strip()):
         notes.append(f"Read times such as {cells.iloc[known[0]]!r} as hours and minutes.")
-    turn = DAY // 24 if hourly else DAY
+    return _unwound(ticks, DAY // 24 if hourly else DAY, notes)
+
+
+def _unwound(ticks: NDArray[np.int64], turn: int, notes: list[str]) -> NDArray[np.int64]:
+    known = np.flatnonzero(ticks != NO_TIME)
     turns = np.round(-np.diff(ticks[known]) / turn / 1.5).astype(np.int64).clip(-1, 1)
     if turns.any() and ticks[known].max() < turn:
         ticks[known[1:]] += np.cumsum(turns) * turn
@@ -74,7 +80,7 @@ def read_times_of_day(cells: pd.Series, notes: list[str]) -> NDArray[np.int64]:
     return ticks
 
 
-def _ticks(stamps: pd.Series) -> NDArray[np.int64]:
+def ticks_of(stamps: pd.Series) -> NDArray[np.int64]:
     in_range = stamps.dt.year.between(1700, 2250)  # what nanoseconds can count
     return stamps.where(in_range).dt.tz_localize(None).to_numpy("M8[ns]").view(np.int64).copy()
 
@@ -86,7 +92,7 @@ def _read_any(cells: pd.Series, dayfirst: bool | None, notes: list[str]) -> NDAr
 
     def read(dayfirst: bool) -> NDArray[np.int64]:
         texts = pd.Series([_year_first(date, dayfirst) for date in distinct], dtype=object)
-        days = _ticks(pd.to_datetime(texts, format="mixed", errors="coerce", utc=True))[codes]
+        days = ticks_of(pd.to_datetime(texts, format="mixed", errors="coerce", utc=True))[codes]
         return np.where((days == NO_TIME) | (within_day == NO_TIME), NO_TIME, days + within_day)
 
     if dayfirst is None:

@@ -1,6 +1,5 @@
 """Each file as an experiment, and several experiments as one log."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,29 +8,34 @@ import numpy as np
 import pandas as pd
 
 from lazyctl.logs import names
+from lazyctl.logs.formats import Columns
 from lazyctl.logs.log import Log
 from lazyctl.logs.options import Options
 from lazyctl.logs.sampling import sample
 from lazyctl.logs.signals import read_signals
-from lazyctl.logs.sources import read_sheets
+from lazyctl.logs.sources import Sheet, read_sheets
 from lazyctl.logs.spacing import same_period
 from lazyctl.logs.table import read_table
 
 
-def read_files(paths: Sequence[Path], sheets: Sequence[str], options: Options) -> Log:
-    distinct = len({path.name for path in paths}) == len(paths)
+def read_files(
+    files: Sequence[Path | pd.DataFrame], wanted: Sequence[str], options: Options
+) -> Log:
+    file_names = [file.name for file in files if isinstance(file, Path)]
     logs = []
-    for path in paths:
-        label = path.name if distinct else str(path)
+    for number, file in enumerate(files, 1):
         notes: list[str] = []
-        with _blaming(label):
-            texts = _chosen_sheets(
-                read_sheets(path, options.encoding, notes), sheets, options, notes
-            )
-        for sheet, text in texts.items():
-            source = f"{label}, sheet {sheet!r}" if sheet else label
+        if isinstance(file, Path):
+            label = file.name if len(set(file_names)) == len(file_names) else str(file)
+            with _blaming(label):
+                sheets = read_sheets(file, options.encoding, notes)
+                sheets = _chosen_sheets(sheets, wanted, options, notes)
+        else:
+            label, sheets = f"DataFrame {number}", {"": Columns(file)}
+        for name, sheet in sheets.items():
+            source = f"{label}, sheet {name!r}" if name else label
             with _blaming(source):
-                logs.append((source, _experiment(source, text, options, list(notes))))
+                logs.append((source, _experiment(source, sheet, options, list(notes))))
     return logs[0][1] if len(logs) == 1 else _stacked(logs)
 
 
@@ -45,30 +49,33 @@ def _blaming(source: str) -> Iterator[None]:
 
 
 def _chosen_sheets(
-    texts: dict[str, str], sheets: Sequence[str], options: Options, notes: list[str]
-) -> dict[str, str]:
-    if "" in texts:
-        return texts
-    if sheets:
-        return {name: texts[name] for name in (names.find(s, list(texts), "sheet") for s in sheets)}
+    sheets: dict[str, Sheet], wanted: Sequence[str], options: Options, notes: list[str]
+) -> dict[str, Sheet]:
+    if "" in sheets:
+        return sheets
+    if wanted:
+        return {s: sheets[s] for s in (names.find(s, list(sheets), "sheet") for s in wanted)}
     # A sheet of remarks has few lines with a number in them, and lacks the wanted names.
-    size = {name: len(re.findall(r"\d.*", text[:100_000])) for name, text in texts.items()}
-    tables = [name for name in texts if size[name] >= min(10, max(size.values()))]
-    wanted = [names.stem(column) for column in options.columns]
-    tables = [
-        name for name in tables if all(w in names.stem(texts[name][:100_000]) for w in wanted)
-    ] or tables
+    heads = {
+        name: list(map(str, sheet[:1000])) if isinstance(sheet, list) else str(sheet).split("\n")
+        for name, sheet in sheets.items()
+    }
+    size = {name: sum(any(map(str.isdigit, row)) for row in heads[name]) for name in sheets}
+    tables = [name for name in sheets if size[name] >= min(10, max(size.values()))]
+    stems = [names.stem(column) for column in options.columns]
+    texts = {name: names.plain(" ".join(heads[name]).replace("_", " ")) for name in tables}
+    tables = [name for name in tables if all(stem in texts[name] for stem in stems)] or tables
     if len(tables) != 1:
         raise ValueError(f"set the `sheet` option to one or more of {names.listing(tables)}.")
-    if len(texts) > 1:
+    if len(sheets) > 1:
         notes.append(
-            f"Did not read the sheets {names.listing(n for n in texts if n != tables[0])}."
+            f"Did not read the sheets {names.listing(n for n in sheets if n != tables[0])}."
         )
-    return {tables[0]: texts[tables[0]]}
+    return {tables[0]: sheets[tables[0]]}
 
 
-def _experiment(source: str, text: str, options: Options, notes: list[str]) -> Log:
-    signals = read_signals(read_table(text, options, notes), options)
+def _experiment(source: str, sheet: Sheet, options: Options, notes: list[str]) -> Log:
+    signals = read_signals(read_table(sheet, options, notes), options)
     rows = sample(signals, options, notes)
     if signals.timed:
         index = signals.clock.labels(rows.seconds)
@@ -82,7 +89,7 @@ def _experiment(source: str, text: str, options: Options, notes: list[str]) -> L
         dt=rows.dt,
         units={name: signals.units[name] for name in rows.names if signals.units[name]},
         sources=(source,) * (groups[-1] + 1),
-        notes=tuple(f"{source}: {note}" for note in notes),
+        notes=tuple(f"{source}: {note}" for note in dict.fromkeys(notes)),
     )
 
 

@@ -52,7 +52,9 @@ def test_other_clocks(tmp_path, time):
     assert_reads_as(read(tmp_path, LOG.assign(Time=time)), LOG)
 
 
-@pytest.mark.parametrize(("name", "scale"), [("Time (min)", 60), ("time_ms", 1e-3), ("t", 1)])
+@pytest.mark.parametrize(
+    ("name", "scale"), [("Time (min)", 60), ("time_ms", 1e-3), ("Time（h）", 3600), ("t", 1)]
+)
 def test_the_period_is_in_seconds(tmp_path, name, scale):
     frame = LOG.assign(Time=SECONDS / scale).rename(columns={"Time": name})
     assert_reads_as(read(tmp_path, frame), LOG)
@@ -109,3 +111,36 @@ def test_unreadable_times_are_refused_unless_ignored(tmp_path):
     with pytest.raises(ValueError, match=r"'morning'.*`time`"):
         read(tmp_path, frame)
     assert_reads_as(read(tmp_path, frame, time=False, dt=30), LOG)
+
+
+@pytest.mark.parametrize(("name", "scale"), [("Laufzeit [min]", 60), ("x (ms)", 1e-3)])
+def test_a_clock_is_known_by_its_unit(tmp_path, name, scale):
+    frame = LOG.assign(Time=SECONDS / scale).rename(columns={"Time": name})
+    assert_reads_as(read(tmp_path, frame), LOG)
+
+
+def test_a_signal_in_seconds_is_no_clock(tmp_path):
+    log = read(tmp_path, "Dwell (s),y\n5,1\n5,2\n7,3\n7,4\n")
+    assert (list(log), log.dt) == (["Dwell (s)", "y"], None)
+
+
+@pytest.mark.parametrize(
+    ("setting", "dt"),
+    [
+        ("Sample Interval,2.5e-3,s", 0.0025),
+        ("# Sampling rate: 2 kHz", 0.0005),
+        ("Ts [min],5", 300),
+        ("dt = 10 ms", 0.01),
+        ("Purge interval,5", None),
+        ("Interval,00:00:10", None),
+    ],
+)
+def test_a_stated_increment_gives_the_period(tmp_path, setting, dt):
+    text = f"{setting}\n" + LOG.drop(columns="Time").to_csv(index=False)
+    assert_reads_as(read(tmp_path, text), LOG, dt=dt)
+    assert len(read(tmp_path, text, dt=2 * (dt or 1))) == (20 if dt else 40)
+
+
+def test_a_clock_outranks_a_stated_increment(tmp_path):
+    text = "Sample rate,1000 Hz\n" + LOG.assign(Time=SECONDS / 30).to_csv(index=False)
+    assert_reads_as(read(tmp_path, text), LOG, dt=1)

@@ -74,3 +74,15 @@ def test_a_long_silence_splits_the_record_and_costs_nothing(tmp_path):
 def test_too_short_a_period_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"`dt`.*the limit is"):
         read(tmp_path, FAST, dt=1e-9)
+
+
+@pytest.mark.parametrize("dt", [3, 7, 50])
+@pytest.mark.parametrize("regular", [False, True])
+def test_a_tag_logged_on_change_is_averaged_by_time_held(tmp_path, dt, regular):
+    random = np.random.default_rng(0)
+    holds = np.tile([9, 11], 30) if regular else random.integers(1, 40, 60)
+    levels = np.tile([1, 0], 30) if regular else random.normal(size=60)
+    log = read(tmp_path, archive(u=(holds.cumsum() - holds, levels)), dt=dt)
+    every_second = np.r_[levels.repeat(holds), np.full(dt, levels[-1])]
+    expected = every_second[: len(log) * dt].reshape(-1, dt).mean(axis=1)
+    np.testing.assert_allclose(log["u"], expected, atol=1e-12)

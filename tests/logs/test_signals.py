@@ -94,3 +94,27 @@ def test_a_long_archive_may_jitter_and_lose_readings(tmp_path, lost):
 def test_tags_scanned_one_after_another_need_no_period(tmp_path):
     late = pd.to_timedelta(LONG.index // 40 * 50, unit="ms")
     assert_reads_as(read(tmp_path, LONG.assign(Time=LONG.Time + late)), LOG)
+
+
+@pytest.mark.parametrize("order", ["Time", "Host"])
+def test_a_field_of_several_devices_is_not_merged(tmp_path, order):
+    both = pd.concat([LONG.assign(Host="a"), LONG.assign(Host="b", Value=-LONG.Value)])
+    log = read(tmp_path, both.sort_values(order, kind="stable"))
+    np.testing.assert_allclose(log[["a.Flow", "b.Flow"]], np.c_[LOG.Flow, -LOG.Flow])
+
+
+@pytest.mark.parametrize("order", ["Time", "Gerät"])
+def test_rows_of_several_devices_are_never_averaged_together(tmp_path, order):
+    both = pd.concat([LOG.assign(Gerät="a"), LOG.assign(Gerät="b", Flow=0)])
+    both = both.sort_values(order, kind="stable")
+    with pytest.raises(ValueError, match="`tag` and `value`"):
+        read(tmp_path, both, dt=30)
+    np.testing.assert_allclose(read(tmp_path, both, tag="gerät", value="flow")["a"], LOG.Flow)
+
+
+@pytest.mark.parametrize("label", ["Name", "Mode"])
+def test_a_label_beside_the_signals_leaves_a_table_wide(tmp_path, label):
+    frame = LOG.assign(**{label: np.where(LOG.index // 10 % 2, "heat", "soak")})
+    assert_reads_as(read(tmp_path, frame), LOG)
+    batches = LOG.assign(Time=30 * (LOG.index % 20), **{label: np.repeat(["A", "B"], 20)})
+    assert read(tmp_path, batches).groups.tolist() == [0] * 20 + [1] * 20

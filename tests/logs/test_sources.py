@@ -20,11 +20,16 @@ def test_encodings(tmp_path, encoding, packed):
     assert_reads_as(read(tmp_path, gzip.compress(raw) if packed else raw), LOG)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_unicode_is_never_taken_for_a_code_page(tmp_path, encoding):
+    log = read(tmp_path, "u,ΔP\n1,−2\n3,4\n".encode(encoding))
+    assert log["ΔP"].tolist() == [-2, 4]
+
+
 def test_a_regional_code_page_is_stated(tmp_path):
     raw = "時刻,温度\n0,1\n1,2\n".encode("cp932")
     assert list(read(tmp_path, raw, encoding="cp932")) == ["時刻", "温度"]
-    with pytest.raises(ValueError, match="`encoding`"):
-        read(tmp_path, raw)
+    assert noted(read(tmp_path, raw), "`encoding`")
     with pytest.raises(ValueError, match="`encoding`"):
         read(tmp_path, raw, encoding="utf-8")
 
@@ -50,6 +55,38 @@ def test_several_sheets_of_data_need_a_choice(tmp_path):
         read_log(path)
     assert len(read_log(path, sheet="tuesday")) == 20
     assert read_log(path, sheet=["Monday", "Tuesday"]).groups.tolist() == [0] * 40 + [1] * 20
+
+
+@pytest.mark.parametrize("form", ["h:mm:ss", "[h]:mm:ss", "yyyy-mm-dd hh:mm"])
+def test_hours_past_24_keep_their_day(tmp_path, form):
+    book = openpyxl.Workbook()
+    book.active.append(["Time", "y"])
+    for i in range(280):
+        book.active.append([i / 4, i])
+        book.active.cell(i + 2, 1).number_format = form
+    book.active.delete_rows(242, 4)  # spreadsheets count a 29 February 1900
+    book.save(tmp_path / "a.xlsx")
+    log = read_log(tmp_path / "a.xlsx")
+    assert (log.data.index == 6 * 3600 * log["y"]).all()
+    assert len(log) == 276
+
+
+@pytest.mark.parametrize("as_text", [[], ["Day"], ["Time"]])
+def test_a_workbook_with_dates_and_times_apart_and_a_total(tmp_path, as_text):
+    frame = LOG.assign(Day=LOG.Time.dt.date, Time=LOG.Time.dt.time)
+    book = openpyxl.Workbook()
+    for row in [list(frame), *frame.astype(dict.fromkeys(as_text, str)).to_numpy().tolist()]:
+        book.active.append(row)
+    book.active.append(["Total", 1, 2, 3])
+    book.save(tmp_path / "a.xlsx")
+    log = read_log(tmp_path / "a.xlsx")
+    assert_reads_as(log, LOG)
+    assert (log.data.index == LOG.Time).all()
+
+
+def test_a_workbook_of_unsplit_lines(tmp_path):
+    header, *lines = TEXT.splitlines()
+    assert_reads_as(read_log(workbook(tmp_path / "a.xlsx", A=pd.DataFrame({header: lines}))), LOG)
 
 
 def test_a_numeric_cell_is_never_taken_for_thousands(tmp_path):
@@ -90,7 +127,8 @@ def test_workbook_limits(tmp_path, monkeypatch):
         (b"u,y\n", "no rows of numbers"),
         (gzip.compress(TEXT.encode())[:-30], "damaged"),
         (b"PK\x03\x04 cut short", "not a readable workbook"),
-        (b'u,y\n1,2\n3,"4\n5,6\n', "quotation mark"),
+        (b"u,y\n1,2\n" + b"\x01\x02\n" * 9, "not text"),
+        ("u,ΔP\n1,2\n".encode("utf-16-le"), "`encoding`"),
     ],
 )
 def test_broken_files_name_the_file_and_the_cause(tmp_path, content, cause):

@@ -27,6 +27,7 @@ SAVED = {
     "doubled line ends": saved().replace("\n", "\r\r\n"),
     "trailing separators": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
     "upper case": saved().upper(),
+    "terminal colours": "".join(f"\x1b[32m{line}\x1b[0m\n" for line in saved().splitlines()),
     "true minus": saved().replace(",-", ",−"),
     "title": f"Boiler 3, night shift\n\nExported,2024-03-16\nRows,40\n{saved()}",
     "title as wide as the table": f"Site,North,Unit,Boiler\n{saved()}",
@@ -85,6 +86,7 @@ def test_units_come_from_a_row_or_from_the_names(tmp_path):
         ("time,101,102\n0,1,2\n1,3,4\n", {"101": [1, 3], "102": [2, 4]}),
         ('"Flow\n(l/h)",y\n1,2\n3,4\n', {"Flow (l/h)": [1, 3], "y": [2, 4]}),
         ("A,,B\nPV,SP,PV\n1,2,3\n", {"A PV": [1], "SP": [2], "B PV": [3]}),
+        ("In,,Out\nu [%],T [°C],y\n1,2,3\n", {"u [%]": [1], "T [°C]": [2], "y": [3]}),
         ("u y\n1 100\n2 200\n", {"u": [1, 2], "y": [100, 200]}),
         ("u y\n1,5 2,5\n3,5 4,5\n", {"u": [1.5, 3.5], "y": [2.5, 4.5]}),
         ("u,remark\n1,a; 3; c\n2,a; 4; c\n", {"u": [1, 2]}),
@@ -95,19 +97,28 @@ def test_units_come_from_a_row_or_from_the_names(tmp_path):
         ("y,\n1.5,\n2.5,\n", {"y": [1.5, 2.5]}),
         ("pump,u\nON,45%\nOff,50 %\n", {"pump": [1, 0], "u": [45, 50]}),
         ("a;b\n1.200;0,5\n1.300;1,5\n", {"a": [1200, 1300], "b": [0.5, 1.5]}),
-        ("a;b\n1.200;5\n1.300;6\n", {"a": [1.2, 1.3], "b": [5, 6]}),
+        ("a;b\n1.200E+03;0,5\n1.300E+03;1,5\n", {"a": [1200, 1300], "b": [0.5, 1.5]}),
+        ("a,b\n1.200,5\n1.300,6\n", {"a": [1.2, 1.3], "b": [5, 6]}),
+        ("a;b\n1.200;5\n0.300;6\n", {"a": [1.2, 0.3], "b": [5, 6]}),
+        ('u,y,remark\n1,2,"two\nlines"\n3,4,6" pipe\n5,6,\n', {"u": [1, 3, 5], "y": [2, 4, 6]}),
     ],
 )
 def test_small_tables(tmp_path, text, expected):
     np.testing.assert_equal(read(tmp_path, text).data.to_dict("list"), expected)
 
 
-def test_an_ambiguous_comma_is_not_guessed(tmp_path):
-    text = "u;y\n1;1,234\n2;2,345\n"
-    with pytest.raises(ValueError, match=r"'1,234'.*line 2.*1\.234 or 1234.*`decimal`"):
+@pytest.mark.parametrize(("mark", "other"), [",.", ".,"])
+def test_an_ambiguous_mark_is_not_guessed(tmp_path, mark, other):
+    text = f"u;y\n1;1{mark}234\n2;2{mark}345\n"
+    with pytest.raises(ValueError, match=r"'1.234'.*line 2.*1\.234 or 1234.*`decimal`"):
         read(tmp_path, text)
-    assert read(tmp_path, text, decimal=",")["y"].tolist() == [1.234, 2.345]
-    assert read(tmp_path, text, decimal=".")["y"].tolist() == [1234, 2345]
+    assert read(tmp_path, text, decimal=mark)["y"].tolist() == [1.234, 2.345]
+    assert read(tmp_path, text, decimal=other)["y"].tolist() == [1234, 2345]
+
+
+def test_a_file_that_mixes_both_marks_settles_nothing(tmp_path):
+    with pytest.raises(ValueError, match=r"'1,234'.*`decimal`"):
+        read(tmp_path, "a;b;c;d\n" + "0,5;1,5;2,072,013;1,234\n" * 3)
 
 
 def test_decimal_commas_between_commas_are_refused(tmp_path):
@@ -124,3 +135,17 @@ def test_one_row_too_long_is_lost_not_shifted(tmp_path):
 def test_a_repeated_name_needs_a_choice(tmp_path):
     with pytest.raises(ValueError, match=r"'PV \(1\)', 'PV \(2\)'"):
         read(tmp_path, "PV,PV\n1,2\n3,4\n", columns="pv")
+
+
+@pytest.mark.parametrize("top", ["", "Boiler 3\n\n"])
+@pytest.mark.parametrize("extra", [[], ["Spare", "Other"]])
+def test_joined_files_are_matched_by_name(tmp_path, top, extra):
+    later = LOG[20:].assign(**dict.fromkeys(extra, 7)).iloc[:, ::-1].rename(columns=str.upper)
+    log = read(tmp_path, top + LOG[:20].to_csv(index=False) + top + later.to_csv(index=False))
+    np.testing.assert_allclose(log.data.iloc[:, :3], LOG.iloc[:, 1:], rtol=1e-14)
+    assert log.data.iloc[:, 3:].sum().tolist() == [140] * len(extra)
+
+
+def test_a_repeated_heading_is_no_sample_in_a_log_without_times(tmp_path):
+    log = read(tmp_path, "Run\nu,y\n%,m\n1,2\n3,4\nRun\ny,u\nm,%\n6,5\n8,7\n")
+    assert log.data.to_dict("list") == {"u": [1, 3, 5, 7], "y": [2, 4, 6, 8]}
