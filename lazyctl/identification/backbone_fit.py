@@ -1,0 +1,113 @@
+"""Fit a backbone to a log: a transfer function with its own dead time for each path."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from lazyctl.identification.transfer.growth import SLOW, Growth
+from lazyctl.identification.transfer.readings import Readings, readings_of
+from lazyctl.identification.transfer.scan import Scanner
+from lazyctl.identification.transfer.units import response_of
+from lazyctl.kernels.prediction.curves import straight_curve
+from lazyctl.models.backbone import Backbone, Response
+from lazyctl.tapes.record import Record
+
+_CLEAR = 4.0  # standard errors
+
+
+def fit_backbone(
+    record: Record,
+    *,
+    signs: np.ndarray | None = None,
+    integrating: Sequence[bool | None] | None = None,
+    feedthrough: bool = False,
+) -> Backbone:
+    """Each output is fitted alone, by the prediction-error method.
+
+    `signs` is (outputs, inputs) or (outputs, drivers): +1, -1, 0 for no path, NaN for unknown.
+    `integrating` has True, False or None for each output.
+    """
+    outputs = record.channels["y"]
+    known = np.full((outputs, record.tape.shape[1] - outputs), np.nan)
+    if signs is not None:
+        known[:, : np.shape(signs)[1]] = np.array(signs, float)
+    kinds = [None] * outputs if integrating is None else integrating
+    growths = {
+        output: _grown(readings, known[output], kinds[output], -1.0 * feedthrough)
+        for output in range(outputs)
+        if (readings := readings_of(record, output))
+    }
+    _share_valves(list(growths.values()))
+    return tuple(
+        response_of(growths[output].sketch, growths[output].criterion)
+        if output in growths
+        else _unmoved(record.tape[:, output])
+        for output in range(outputs)
+    )
+
+
+def _grown(
+    readings: Readings, signs: np.ndarray, integrates: bool | None, earliest: float
+) -> Growth:
+    """The better of a model that settles, and one that integrates or is unstable."""
+    scanner = Scanner(readings)
+    if integrates:
+        growth = Growth(scanner, signs, earliest, 0.0, free=False)
+        growth.outline()
+        growth.refine()
+        return growth
+    settling = Growth(scanner, signs, earliest, None, free=False)
+    settling.outline()
+    outlined = settling.deviance
+    settling.refine()
+    running = Growth(scanner, signs, earliest, 0.0, free=True)
+    running.drivers = [term.driver.number for term in settling.sketch.terms] or settling.drivers
+    running.outline()
+    roots = [root for term in settling.sketch.terms for root in term.roots]
+    slow = any(abs(root) * readings.scale < SLOW for root in roots)
+    if not (slow or running.deviance < outlined + 2 * running.criterion.price):
+        return settling
+    running.drivers = settling.drivers
+    running.refine()
+    if not running.sketch.pole:
+        # An integrator that a zero cancels is a settling model in a worse form, and a lag so slow
+        # that its gain is unknown is an integrator.
+        if integrates is not None or not _has_clear_gain(running):
+            return settling
+        if slow and not _has_clear_gain(settling):
+            return running
+    price = min(growth.criterion.price for growth in (settling, running)) / 2
+    return min(settling, running, key=lambda growth: growth.evidence_against(price))
+
+
+def _has_clear_gain(growth: Growth) -> bool:
+    response = response_of(growth.sketch, growth.criterion)
+    doubts = np.sqrt(np.diag(response.covariance))
+    return any(abs(p.numerator[-1]) > _CLEAR * doubts[i] for i, p in enumerate(response.paths))
+
+
+def _share_valves(growths: list[Growth]) -> None:
+    """A weak path cannot show its valve's curve, so it is offered that of the clearest path."""
+    clearest: dict[int, tuple[float, np.ndarray]] = {}
+    for growth in growths:
+        for term in growth.sketch.terms:
+            effect = growth.criterion.whitener(growth.sketch.effects([term.response])[0])
+            clarity = effect @ effect / growth.criterion.variance / growth.criterion.inflation
+            if clarity > clearest.get(term.driver.number, [0])[0]:
+                clearest[term.driver.number] = clarity, term.bends
+    for growth in growths:
+        criterion = growth.criterion
+        for term in growth.sketch.terms:
+            bends = clearest.get(term.driver.number, (0, term.bends))[1]
+            if len(bends) and not len(term.bends):
+                current = growth.sketch.term(term.driver.number) or term
+                trial = criterion.scaled(growth.sketch, dataclasses.replace(current, bends=bends))
+                if criterion.loss(trial) < criterion.loss(growth.sketch) + 2 * criterion.variance:
+                    growth.sketch = trial
+
+
+def _unmoved(y: np.ndarray) -> Response:
+    known = y[np.isfinite(y)]
+    level, spread = (float(known.mean()), float(known.std())) if len(known) else (0.0, 0.0)
+    return Response((), None, straight_curve(-spread, spread, level), spread, 0.0, np.zeros((0, 0)))

@@ -1,0 +1,1 @@
+"""Fitting transfer functions to one output of a log."""

@@ -1,0 +1,296 @@
+"""Grow one output's model a piece at a time, keeping each piece that pays for its parameters."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from lazyctl.identification.transfer.bends import PIECES
+from lazyctl.identification.transfer.descent import Criterion, Sketch
+from lazyctl.identification.transfer.scan import Scanner
+from lazyctl.identification.transfer.terms import Term, lags_of
+from lazyctl.identification.transfer.whitening import EXACT, Spectrum, Whitener
+
+SLOW = 0.5  # a pole below this, per time scale, may be an integrator in disguise
+_HIGHEST_ORDER = 4
+_ROUNDS = 4
+_PATH = 0.7  # the share of its price that a path must earn to stay
+_HIDDEN = 0.8  # the share of a saving that a spectrum fitted without it can hide
+_RINGS = 0.5  # the damping below which a starting transient is no plain decay
+
+
+class Growth:
+    """The best model so far, and the criterion that its own errors call for."""
+
+    def __init__(
+        self, scanner: Scanner, signs: np.ndarray, earliest: float, pole: float | None, free: bool
+    ) -> None:
+        self.scanner, readings = scanner, scanner.readings
+        self.sketch = Sketch(readings, pole=pole)
+        self.may_be_unstable = free
+        self.drivers = [driver for driver in readings.drivers if signs[driver] != 0]
+        width = min(readings.period / readings.scale, 1.0)
+        spectrum = Spectrum(width, 0.1 * width, math.exp(-width) if pole is None else 1.0)
+        whitener = Whitener(readings, spectrum, pole is not None, [])
+        # A spectrum fitted to the bare readings would explain the drivers' effect away.
+        self.criterion = Criterion(whitener, signs, earliest, EXACT**2, 1.0)
+        self.deviance = math.inf
+
+    def evidence_against(self, price: float) -> float:
+        """Comparable between models with different poles and spectra. Less is better."""
+        return self.deviance + price * self.sketch.size
+
+    def reweigh(self) -> None:
+        """Fit the spectrum to what the model now leaves."""
+        sketch, old, readings = self.sketch, self.criterion, self.sketch.readings
+        spectrum, self.deviance = self._likeliest(sketch)
+        roots = [root for term in sketch.terms for root in term.roots]
+        slow = [root for root in roots if not root.imag and -root.real * readings.scale < SLOW]
+        ringing = [root for root in roots if root.imag > 0 and -root.real < _RINGS * abs(root)]
+        lasting = sorted(slow + ringing, key=lambda root: -root.real)[:3]
+        whitener = Whitener(readings, spectrum, sketch.pole is not None, lasting)
+        errors = whitener(sketch.residuals)
+        variance = errors @ errors / whitener.count + EXACT**2
+        self.criterion = Criterion(whitener, old.signs, old.earliest, variance, 1.0)
+        if sketch.terms:
+            _, actual, curvature = self.criterion.covariances(sketch)
+            inflation = np.sum(actual * curvature) / (sketch.size * variance)
+            inflation = np.clip(inflation, 1, max(whitener.count / 200, 1))
+            self.criterion = dataclasses.replace(self.criterion, inflation=float(inflation))
+
+    def _likeliest(self, sketch: Sketch) -> tuple[Spectrum, float]:
+        memory = None if sketch.pole is None else math.exp(-sketch.pole * sketch.readings.period)
+        return self.criterion.whitener.likeliest(sketch.residuals, memory)
+
+    def polish(self) -> None:
+        self.sketch = self.criterion.descended(self.sketch)
+        self.reweigh()
+
+    def outline(self) -> None:
+        """A first, simple path from each driver that shows one."""
+        for _ in range(_ROUNDS):
+            if not self._add_paths():
+                break
+            if self.may_be_unstable:
+                self.sketch = dataclasses.replace(self.sketch, pole_is_free=True)
+            self.polish()
+
+    def refine(self) -> None:
+        """Curves, further poles and zeros, and the paths that show only beside those."""
+        restless = set(self.drivers)
+        for turn in range(_ROUNDS):
+            before = self.criterion.variance
+            bent = self._bend()
+            reshaped = {
+                driver
+                for driver in self.drivers
+                if driver in restless and self.sketch.term(driver) and self._reshape(driver)
+            }
+            if bent or reshaped:
+                self.polish()
+            changed = self._add_paths() | self._prune()
+            if changed:
+                self.polish()
+            clearer = self.criterion.variance < 0.8 * before
+            restless = set(self.drivers) if clearer else changed | reshaped
+            if not (restless or (bent and not turn)):
+                break
+        self._simplify()
+        self.polish()
+
+    def offer(self, trial: Sketch, *, jointly: bool = False) -> bool:
+        """Fit the trial's last term, or all of them, and keep it if it scores better."""
+        criterion, more = self.criterion, trial.size - self.sketch.size
+        fixed = 0 if jointly else max(len(trial.terms) - 1, 0)
+        # Another model of the same size must be better by more than rounding.
+        score = criterion.score(self.sketch) - criterion.inflation * (not more)
+        # The spectrum has absorbed much of what the present model misses, which hides most of
+        # what a larger one saves. So a near miss is judged again under a spectrum of its own.
+        near = score + _HIDDEN * criterion.price * max(more, 0)
+        trial = criterion.descended(trial, fixed=fixed, to_beat=near)
+        if (reached := criterion.score(trial)) >= near:
+            return False
+        if reached >= score and self._likeliest(trial)[1] + criterion.price * more >= self.deviance:
+            return False
+        self.sketch = trial
+        self.reweigh()
+        return True
+
+    def _add_paths(self) -> set[int]:
+        scanner, added = self.scanner, set()
+        absent = [driver for driver in self.drivers if not self.sketch.term(driver)]
+        errors = scanner.errors_without(self.criterion, self.sketch, None)
+        savings = {j: scanner.lag(self.criterion, self.sketch, j, errors).saving for j in absent}
+        for driver in sorted(absent, key=lambda driver: -savings[driver]):
+            criterion, sketch = self.criterion, self.sketch
+            # A path of known sign exists, so it need not pay for itself.
+            known = abs(criterion.signs[driver]) == 1
+            least = 0.5 * criterion.price * criterion.variance * (not known)
+            if savings[driver] <= least and sketch.terms:
+                continue
+            starts = scanner.starts(criterion, sketch, driver)
+            best = max(start.saving for start in starts)
+            if best <= least:
+                continue
+            start = next(start for start in starts if start.saving >= 0.8 * best)
+            trial = criterion.scaled(sketch, start.term)
+            if self.deviance == math.inf or (not self.offer(trial) and known):
+                trial = criterion.descended(trial, fixed=len(trial.terms) - 1)
+                self.sketch = trial if trial.terms[-1].gain else sketch
+                self.reweigh()
+            if self.sketch is not sketch:
+                added.add(driver)
+        return added
+
+    def _prune(self) -> set[int]:
+        removed = set()
+        for driver in [term.driver.number for term in self.sketch.terms]:
+            criterion, trial = self.criterion, self.sketch.without(driver)
+            if abs(criterion.signs[driver]) == 1:
+                continue
+            if criterion.score(trial) < criterion.score(self.sketch) + 10 * criterion.price:
+                trial = criterion.descended(trial)
+                saved = criterion.price * (self.sketch.size - trial.size)
+                if self._likeliest(trial)[1] - _PATH * saved < self.deviance:
+                    self.sketch = trial
+                    self.reweigh()
+                    removed.add(driver)
+        return removed
+
+    def _reshape(self, driver: int) -> bool:
+        first = self.sketch = self.sketch.with_term(self._term(driver))
+        for start in self.scanner.starts(self.criterion, first, driver):
+            self.offer(self.criterion.scaled(self.sketch, start.term))
+        for _ in range(_HIGHEST_ORDER):
+            sketch = self.sketch
+            for term in self._neighbours(self._term(driver)):
+                self.offer(self.criterion.scaled(sketch, term))
+            if self.sketch is sketch:
+                break
+        return self.sketch is not first
+
+    def _neighbours(self, term: Term) -> Iterator[Term]:
+        """The term with a pole or a zero more, or fewer."""
+        roots, zeros, criterion = term.roots, len(term.numerator) - 1, self.criterion
+        order, readings = len(roots), self.sketch.readings
+
+        def shaped(roots: list[complex], zeros: int, sooner: float = 0.0) -> Term:
+            return dataclasses.replace(
+                term,
+                numerator=np.ones(min(zeros, len(roots)) + 1),
+                lags=lags_of(roots),
+                delay=max(term.delay - sooner, criterion.earliest),
+            )
+
+        quickest = min((1 / abs(root) for root in roots), default=readings.scale)
+        if order < _HIGHEST_ORDER:
+            lag = max(min(0.5 * term.delay, 0.7 * quickest), 0.1 * quickest, 0.3)
+            yield shaped([*roots, complex(-1 / lag)], zeros, lag)
+        if zeros < order:
+            yield shaped(roots, zeros + 1)
+            if term.delay > 1:  # an inverse response passes for dead time
+                yield shaped(roots, zeros + 1, 0.6 * term.delay)
+        if order < _HIGHEST_ORDER:
+            yield shaped([*roots, complex(-0.5 / readings.scale)], zeros + 1)
+            if term.delay > 1:
+                yield shaped([*roots, complex(-2 / term.delay)], zeros + 1, term.delay)
+        if order + 2 <= _HIGHEST_ORDER:
+            saving, frequency = self.scanner.resonance(criterion, self.sketch, term.driver.number)
+            if saving > criterion.price * criterion.variance:
+                root = min(frequency, 3.0) * complex(-0.05, 1)
+                yield shaped([*roots, root, root.conjugate()], zeros + 2)
+        if zeros:
+            yield shaped(roots, zeros - 1)
+        for root in {max(roots, key=abs), min(roots, key=abs)} if roots else ():
+            others = [other for other in roots if other is not root]
+            if not root.imag and abs(root) * quickest > 0.99 and (order > 1 or quickest < 2):
+                yield shaped(others, zeros, -quickest)
+            if not root.imag and zeros:
+                yield shaped(others, zeros - 1)
+
+    def _bend(self) -> bool:
+        """Give the valves and the sensor more bends, the most promising first."""
+        first = self.sketch
+        if first.pole is not None and not len(first.bends):
+            errors = self.criterion.whitener(first.residuals)
+            self.sketch = first = dataclasses.replace(first, guide=first.readings.y - errors)
+        refused: set[tuple[int | None, int]] = set()
+        while self.sketch.terms:
+            worth = {key: gain for key, gain in self._bend_worths() if key not in refused}
+            if not worth or max(worth.values()) <= 0:
+                break
+            driver, count = key = max(worth, key=lambda key: worth[key])
+            if not self.offer(self._bent(self.sketch, driver, count), jointly=True):
+                refused.add(key)
+                if len(refused) > 2:
+                    break
+        return self.sketch is not first
+
+    def _bend_worths(self) -> Iterator[tuple[tuple[int | None, int], float]]:
+        """For each curve and number of bends, the score that a linearised fit would save."""
+        criterion, sketch = self.criterion, self.sketch
+        full, loss = sketch, criterion.loss(sketch)
+        curves = [*(term.driver.number for term in sketch.terms), None]
+        for driver in curves:
+            full = self._bent(full, driver, PIECES)
+        jacobian, stiffness = criterion.whitener(full.jacobian(0)), criterion.stiffness(full, 0)
+        curvature = jacobian @ jacobian.T + np.diag(stiffness)
+        curvature += np.diag(1e-9 * np.diag(curvature) + 1e-18)
+        downhill = jacobian @ criterion.whitener(sketch.residuals) - stiffness * full.vector(0)
+        ends = np.cumsum([*(len(term.vector) for term in full.terms), PIECES])
+        counts = [*(len(term.bends) for term in sketch.terms), len(sketch.bends)]
+        used = np.ones(len(downhill), bool)
+        for end, count in zip(ends, counts, strict=True):
+            used[end - PIECES + count : end] = False
+
+        def saving(chosen: np.ndarray) -> float:
+            pull = downhill[chosen]
+            return float(pull @ np.linalg.solve(curvature[np.ix_(chosen, chosen)], pull))
+
+        already = saving(used)
+        for driver, end, count in zip(curves, ends, counts, strict=True):
+            for more in range(count + 1, PIECES + 1):
+                chosen = used.copy()
+                chosen[end - PIECES : end - PIECES + more] = True
+                share = min((saving(chosen) - already) / loss, 0.999)
+                gain = -criterion.whitener.count * math.log1p(-share)
+                # Per parameter, so that one curve does not take up what another explains simply.
+                yield (driver, more), gain / (more - count) - criterion.price
+
+    def _simplify(self) -> None:
+        """Take back the pieces that later ones made needless."""
+        for term in self.sketch.terms:
+            # A periodic load passes for a resonance, until its ringing is put down to the start.
+            for root in [root for root in term.roots if root.imag > 0 and len(term.numerator) > 2]:
+                others = [other for other in term.roots if abs(other.imag) != root.imag]
+                plain = dataclasses.replace(
+                    term, numerator=term.numerator[:-2], lags=lags_of(others)
+                )
+                self.offer(self.criterion.scaled(self.sketch, plain))
+        for driver in [*(term.driver.number for term in self.sketch.terms), None]:
+            while count := len((self.sketch if driver is None else self._term(driver)).bends):
+                if not self.offer(self._bent(self.sketch, driver, count - 1), jointly=True):
+                    break
+        if (sketch := self.sketch).pole_is_free:
+            terms = tuple(term.at(term.vector, 0.0) for term in sketch.terms)
+            level = dataclasses.replace(sketch, terms=terms, pole=0.0, pole_is_free=False)
+            self.offer(level, jointly=True)
+
+    def _term(self, driver: int) -> Term:
+        return next(term for term in self.sketch.terms if term.driver.number == driver)
+
+    @staticmethod
+    def _bent(sketch: Sketch, driver: int | None, count: int) -> Sketch:
+        """With this many bends in a driver's valve or, for None, in the sensor."""
+
+        def resized(bends: np.ndarray) -> np.ndarray:
+            return np.r_[bends, np.zeros(count)][:count]
+
+        if driver is None:
+            return dataclasses.replace(sketch, bends=resized(sketch.bends))
+        terms = [
+            dataclasses.replace(t, bends=resized(t.bends)) if t.driver.number == driver else t
+            for t in sketch.terms
+        ]
+        return dataclasses.replace(sketch, terms=tuple(terms))
