@@ -18,6 +18,8 @@ _DEFAULT_OPTIONS: dict[str, dict[str, object]] = {
     "Drum": {},
     "TwoArea": {"load": 0.1, "regulate": True, "rate": 0.04},  # orders at the turbines' pace
     "Transformer": {},
+    "Fractionator": {"load": 0.5, "regulate": True},
+    "Swing": {"load": 0.3, "regulate": True},
 }
 
 for _name, _options in _DEFAULT_OPTIONS.items():

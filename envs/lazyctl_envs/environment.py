@@ -155,7 +155,8 @@ class PlantEnv(gymnasium.Env[Any, Array]):
         if self.regulate:
             levels[:] = self.plant.measure(self._rest)
         noise = rng.normal(0, self.noise * self._y_span, (self.steps, outputs))
-        loads = rng.uniform(-self.load, self.load, (periods, len(self._u0))) * self._u_span
+        spans = self.plant.load_spans
+        loads = rng.uniform(-self.load, self.load, (periods, len(spans))) * spans
         conditions = np.empty((self.steps, 0))
         if self.plant.conditions:
             conditions = self.plant.conditions.draw(rng, self._t + np.arange(self.steps))

@@ -215,3 +215,54 @@ def transformer(x: Array, u: Array, worn: bool) -> Array:
     load = max(u[0] + u[1], 0.0)
     final = u[2] + (66.0 if worn else 55.0) * ((1 + 6 * load**2) / (1 + 6)) ** 0.8
     return np.array([final + (x[0] - final) * np.exp(-15 / 180)])
+
+
+# A row per output; the columns are three inputs, then two loads. Lags and delays are in minutes.
+# fmt: off
+SHELL_GAINS = np.array([
+    [4.05, 1.77, 5.88, 1.20, 1.44], [5.39, 5.72, 6.90, 1.52, 1.83], [3.66, 1.65, 5.53, 1.16, 1.27],
+    [5.92, 2.54, 8.10, 1.73, 1.79], [4.13, 2.38, 6.23, 1.31, 1.26], [4.06, 4.18, 6.53, 1.19, 1.17],
+    [4.38, 4.42, 7.20, 1.14, 1.26]])
+SHELL_LAGS = np.array([
+    [50, 60, 50, 45, 40], [50, 60, 40, 25, 20], [9, 30, 40, 11, 6], [12, 27, 20, 5, 19],
+    [8, 19, 10, 2, 22], [13, 33, 9, 19, 24], [33, 44, 19, 27, 32]])
+SHELL_DELAYS = np.array([
+    [27, 28, 27, 27, 27], [18, 14, 15, 15, 15], [2, 20, 2, 0, 0], [11, 12, 2, 0, 0],
+    [5, 7, 2, 0, 0], [8, 4, 1, 0, 0], [20, 22, 0, 0, 0]])
+# fmt: on
+SHELL_STATES = SHELL_GAINS.size + 5 * (int(SHELL_DELAYS.max()) + 1)
+
+
+@compiled
+def fractionator(x: Array, u: Array, worn: bool) -> Array:
+    """State: the output of each of the 35 paths, then `u` in each past minute, newest first.
+
+    `u` holds the inputs, then the loads. Two exact steps of a minute make a sample.
+    """
+    x = x.copy()
+    paths, past = x[:35].reshape(7, 5), x[35:]
+    for _ in range(2):
+        for i in range(len(past) - 1, -1, -1):
+            past[i] = past[i - 5] if i >= 5 else u[i] * (0.8 if worn and i == 2 else 1.0)
+        for o in range(7):
+            for i in range(5):
+                final = SHELL_GAINS[o, i] * past[5 * SHELL_DELAYS[o, i] + i]
+                paths[o, i] = final + (paths[o, i] - final) * np.exp(-1 / SHELL_LAGS[o, i])
+    return x
+
+
+@compiled
+def fractionator_outputs(x: Array) -> Array:
+    return x[:35].copy().reshape(7, 5).sum(axis=1)
+
+
+@compiled
+def swing_rate(x: Array, u: Array, worn: bool) -> Array:
+    """State: speed deviation (rad/s) and rotor angle (rad), at 50 Hz with an inertia of 4 s."""
+    surplus = 0.8 + u[0] - (1.1 if worn else 1.3) * np.sin(x[1])
+    return np.array([314.16 / 8 * surplus - 0.13 * x[0], x[0]])
+
+
+@compiled
+def swing(x: Array, u: Array, worn: bool) -> Array:
+    return runge_kutta(swing_rate, x, u, worn, 0.05, 4)

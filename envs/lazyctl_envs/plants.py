@@ -37,6 +37,11 @@ class Plant:
     demands: dict[str, str] = field(default_factory=dict)  # loads that bypass the actuator
     conditions: Conditions | None = None
 
+    @property
+    def load_spans(self) -> Array:
+        """What each load is a share of: the span of the input with the same number."""
+        return np.ptp(self.u_bounds, axis=0)[: len(self.demands or self.inputs)]
+
     def drive(self, u: Array, load: Array, conditions: Array) -> Array:
         """The input vector of `advance`."""
         if self.demands:
@@ -46,7 +51,7 @@ class Plant:
     def rest_state(self) -> Array:
         """Where the healthy plant settles under `u0`."""
         usual = np.array(self.conditions.usual if self.conditions else ())
-        x, drive = np.array(self.x0), self.drive(np.array(self.u0), np.zeros(len(self.u0)), usual)
+        x, drive = np.array(self.x0), self.drive(np.array(self.u0), 0 * self.load_spans, usual)
         for _ in range(20 * self.hold):
             x = self.advance(x, drive, False)
         return x
@@ -207,5 +212,39 @@ PLANTS = {
         setpoint_bounds=((55.0,), (90.0,)),
         hold=48,
         structure=structure(2, 2, horizon=16),
+    ),
+    "Fractionator": Plant(
+        advance=equations.fractionator,
+        measure=equations.fractionator_outputs,
+        dt=120.0,
+        inputs={"top_draw": "", "side_draw": "", "bottom_duty": ""},
+        outputs={
+            "top_end_point": "",
+            "side_end_point": "",
+            "top_temperature": "",
+            "upper_reflux_temperature": "",
+            "side_draw_temperature": "",
+            "middle_reflux_temperature": "",
+            "bottom_reflux_temperature": "",
+        },
+        demands={"middle_duty": "", "upper_duty": ""},
+        x0=(0.0,) * equations.SHELL_STATES,
+        u0=(0.0,) * 3,
+        u_bounds=((-0.5,) * 3, (0.5,) * 3),
+        setpoint_bounds=((-0.5,) * 7, (0.5,) * 7),
+        hold=200,
+        structure=structure(1, 16, horizon=60),
+    ),
+    "Swing": Plant(
+        advance=equations.swing,
+        dt=0.05,
+        inputs={"battery_power": "pu"},
+        outputs={"speed_deviation": "rad/s"},
+        x0=(0.0, np.arcsin(0.8 / 1.3)),
+        u0=(0.0,),
+        u_bounds=((-0.05,), (0.05,)),
+        setpoint_bounds=((-0.5,), (0.5,)),
+        hold=100,
+        structure=structure(2, 2, horizon=20),
     ),
 }

@@ -23,6 +23,7 @@ def settle(name, drive, steps=2000, worn=False):
         ("VanDeVusse", equations.van_de_vusse_rate, 3600, [60.0]),
         ("Generator", equations.generator_rate, 1, [3.0]),
         ("TwoArea", equations.two_area_rate, 1, [0.0, 0.0, 0.01, 0.0]),
+        ("Swing", equations.swing_rate, 1, [0.05]),
     ],
 )
 def test_sampling_matches_an_adaptive_solver_over_the_stated_time(
@@ -84,3 +85,20 @@ def test_top_oil_reaches_its_rated_rise_with_its_time_constant():
     assert settle("Transformer", [0.3, 0.7, 30])[0] == pytest.approx(30 + 55)
     after_three_hours = settle("Transformer", [0.3, 0.7, 30], 12)[0]
     assert (85 - after_three_hours) / (85 - start) == pytest.approx(np.exp(-1))
+
+
+@pytest.mark.parametrize("column", range(5))
+@pytest.mark.parametrize("minutes", [2, 28, 90])
+def test_each_path_of_the_fractionator_is_a_lag_behind_its_dead_time(column, minutes):
+    x = settle("Fractionator", np.eye(5)[column], minutes // 2)
+    elapsed = np.maximum(minutes - equations.SHELL_DELAYS, 0)
+    expected = equations.SHELL_GAINS * (1 - np.exp(-elapsed / equations.SHELL_LAGS))
+    np.testing.assert_allclose(equations.fractionator_outputs(x), expected[:, column], atol=1e-12)
+
+
+def test_the_machine_swings_at_one_hertz_with_one_per_cent_of_damping():
+    speeds = np.array([settle("Swing", [0.001], steps)[0] for steps in range(40)])
+    recursion = np.linalg.lstsq(np.c_[speeds[1:-1], speeds[:-2]], speeds[2:])[0]
+    pole = np.log(np.roots([1, *-recursion])[0]) / PLANTS["Swing"].dt
+    assert abs(pole) / (2 * np.pi) == pytest.approx(1, rel=0.02)
+    assert -pole.real / abs(pole) == pytest.approx(0.01, rel=0.05)
