@@ -1,9 +1,14 @@
 """Time a control step on the reactor, learning included, beside two MPCs that know its equations.
 
 python benchmarks/step_times.py [--rounds 5]
+
+CasADi compiles its functions, which needs a C compiler.
 """
 
 import argparse
+import contextlib
+import functools
+import tempfile
 import time
 import warnings
 
@@ -62,31 +67,46 @@ class Peer:
         self.y_scale, self.price = env.metadata["y_scale"][0], MOVE_WEIGHT / (self.high - self.low)
 
 
+@functools.cache
+def compiled_sqp(horizon, y_scale, price):
+    """A solver of (guess, given, low, high). Given are the state, last input and set-point."""
+    plan, given = ca.SX.sym("plan", horizon), ca.SX.sym("given", 4)
+    state, errors = given[:2], []
+    for t in range(horizon):
+        state = advance(state, plan[t])
+        errors.append((state[0] - given[3]) / y_scale)
+    residuals = ca.vertcat(*errors, price * ca.diff(ca.vertcat(given[2], plan)))
+    slopes, scale = ca.jacobian(residuals, plan), ca.SX.sym("scale")
+    arguments = [plan, given, scale, ca.SX.sym("multipliers", 0)]
+    silent = {f"print_{what}": False for what in ("time", "header", "iteration", "status")}
+    qp = dict.fromkeys(("print_iter", "print_header", "print_info", "error_on_fail"), False)
+    options = {"qpsol": "qrqp", "qpsol_options": qp, "max_iter": 1, "tol_du": 1e-4}
+    options["hess_lag"] = ca.Function("hessian", arguments, [2 * scale * slopes.T @ slopes])
+    options |= {"jit": True, "compiler": "shell", "jit_cleanup": False}
+    options["jit_options"] = {"flags": ["-O2", "-march=native"], "cleanup": False}
+    problem = {"x": plan, "p": given, "f": ca.sumsqr(residuals)}
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        return ca.nlpsol("mpc", "sqpmethod", problem, options | silent)
+
+
 class CasadiSQP(Peer):
-    """One warm-started Gauss-Newton iteration per sample: the fastest set-up that we know."""
+    """One warm-started Gauss-Newton iteration per sample, compiled and called through buffers."""
 
     def reset(self, u):
-        plan, given = ca.SX.sym("plan", self.horizon), ca.SX.sym("given", 4)
-        state, errors = given[:2], []
-        for t in range(self.horizon):
-            state = advance(state, plan[t])
-            errors.append((state[0] - given[3]) / self.y_scale)
-        residuals = ca.vertcat(*errors, self.price * ca.diff(ca.vertcat(given[2], plan)))
-        slopes, scale = ca.jacobian(residuals, plan), ca.SX.sym("scale")
-        arguments = [plan, given, scale, ca.SX.sym("multipliers", 0)]
-        silent = {f"print_{what}": False for what in ("time", "header", "iteration", "status")}
-        qp = dict.fromkeys(("print_iter", "print_header", "print_info", "error_on_fail"), False)
-        options = {"qpsol": "qrqp", "qpsol_options": qp, "max_iter": 1, "tol_du": 1e-4}
-        options["hess_lag"] = ca.Function("hessian", arguments, [2 * scale * slopes.T @ slopes])
-        problem = {"x": plan, "p": given, "f": ca.sumsqr(residuals)}
-        self.solver = ca.nlpsol("mpc", "sqpmethod", problem, options | silent)
-        self.plan = np.full(self.horizon, u[0])
+        self.guess, self.given = np.full(self.horizon, u[0]), np.zeros(4)
+        self.plan = np.zeros(self.horizon)
+        self.bounds = np.full(self.horizon, self.low), np.full(self.horizon, self.high)
+        self.buffer, self.solve = compiled_sqp(self.horizon, self.y_scale, self.price).buffer()
+        for position, argument in enumerate((self.guess, self.given, *self.bounds)):
+            self.buffer.set_arg(position, memoryview(argument))
+        self.buffer.set_res(0, memoryview(self.plan))
 
     def step(self, y, setpoint):
-        given = [*self.env.truth["state"], self.env.truth["applied"][0], setpoint[0]]
-        plan = self.solver(x0=self.plan, p=given, lbx=self.low, ubx=self.high)["x"].full().ravel()
-        self.plan = np.append(plan[1:], plan[-1])
-        return plan[:1]
+        truth, given = self.env.truth, self.given
+        given[:2], given[2], given[3] = truth["state"], truth["applied"][0], setpoint[0]
+        self.solve()
+        self.guess[:-1], self.guess[-1] = self.plan[1:], self.plan[-1]
+        return self.plan[:1]
 
 
 class DoMPC(Peer):
