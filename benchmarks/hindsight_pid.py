@@ -19,6 +19,12 @@ def best_pid(loop: Loop) -> Pid:
     return json.loads(STORED.read_text()).get(loop.name) or CACHE.cache(tuned_pid)(loop)
 
 
+def cautious_pi(loop: Loop) -> Pid:
+    """What operations would run while the log is taken."""
+    pid = best_pid(loop)
+    return pid | {"tuning": np.array(pid["tuning"]) * [[0.4], [0.3], [0], [1]]}
+
+
 def tuned_pid(loop: Loop) -> Pid:
     """The better of separate loops and statically decoupled ones, with its "costs"."""
     gains = steady_gains(loop)

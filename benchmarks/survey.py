@@ -20,7 +20,7 @@ from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 
 import lazyctl
-from hindsight_pid import best_pid
+from hindsight_pid import best_pid, cautious_pi
 from lazyctl.plots.style import COLOURS, lighten
 from survey_plants import Array, Loop, loops, units
 from survey_runs import U_SPAN, closed_run, costs, logged, run_script
@@ -37,7 +37,7 @@ class Result(NamedTuple):
 
 
 def log(loop: Loop) -> tuple[Array, Array]:
-    return logged(loop, best_pid)
+    return logged(loop, cautious_pi)
 
 
 def identified(u: Array, y: Array) -> Any:

@@ -118,7 +118,7 @@ def costs(script: Script, u: Array, y: Array) -> tuple[float, float, float]:
 def logged(loop: Loop, pid_for: Callable[[Loop], Pid]) -> tuple[Array, Array]:
     """40 paces for one input, and 20 more for each other. Row t: y read at t, u applied after.
 
-    A closed-loop log is taken under a cautious PI version of the loop's PID.
+    A closed-loop log is taken under the PID that `pid_for` gives.
     """
     rng = np.random.default_rng([loop.seed, 0])
     steps = int((20 + 20 * loop.size) * loop.pace)
@@ -134,10 +134,11 @@ def logged(loop: Loop, pid_for: Callable[[Loop], Pid]) -> tuple[Array, Array]:
 
     if loop.log_kind == "closed":
         pid = pid_for(loop)
-        cautious = np.array(pid["tuning"]) * [[0.4], [0.3], [0], [1]]
         setpoints = levels(lambda: reachable(loop, rng), 2, 5)
         script = Script(setpoints, loads, np.zeros(shape), noise, loop.quantum)
-        u, _, y = pid_run(loop.physics(), script, cautious, np.array(pid["steering"]))
+        u, _, y = pid_run(
+            loop.physics(), script, np.array(pid["tuning"]), np.array(pid["steering"])
+        )
     else:
         u = np.hstack([levels(lambda: rng.uniform(0.2, 0.8, 1), 0.3, 3) for _ in loop.valve])
         physics, x, y = loop.physics(), np.zeros((len(loop.paths), ORDER)), np.zeros(shape)
