@@ -34,7 +34,7 @@ class Ranked(Struct):
     wish_high: Vector
     weights: Vector  # 0 for no wish, which is how each turn leaves them
     # Scratch
-    blocked: int = 0  # so many directions come first, and would move a held signal
+    blocked: int  # so many directions come first, and would move a held signal
     blockers: Indices  # that signal, for each
     multipliers: Vector  # likewise
     pulls: Vector  # the weight, if the signal is at or beyond an end of its wish
@@ -44,13 +44,23 @@ class Ranked(Struct):
 
 
 def new_ranked(unknowns: int, signals: int) -> Ranked:
-    per_signal = "values low high sides wish_low wish_high weights pulls aims forces step"
     return Ranked(
         slopes=np.zeros((unknowns, signals)),
         variances=np.zeros((unknowns, signals)),
+        values=np.zeros(signals),
+        low=np.zeros(signals),
+        high=np.zeros(signals),
+        sides=np.zeros(signals),
+        wish_low=np.zeros(signals),
+        wish_high=np.zeros(signals),
+        weights=np.zeros(signals),
+        blocked=0,
         blockers=np.zeros(unknowns, np.int64),
         multipliers=np.zeros(unknowns),
-        **{name: np.zeros(signals) for name in per_signal.split()},
+        pulls=np.zeros(signals),
+        aims=np.zeros(signals),
+        forces=np.zeros(signals),
+        step=np.zeros(signals),
     )
 
 
