@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import lazyctl
+from lazyctl.realtime.internals import snapshot
 
 PERIOD, STEPS, STEPS_PER_CHECKPOINT = 0.02, 1000, 50
 
@@ -23,7 +24,7 @@ class Tank:
         return (7, 4, 8)[len(self.times) // 40 % 3]
 
     def write(self, u: np.ndarray) -> None:
-        self.times.append(time.monotonic())
+        self.times.append(time.perf_counter())
         self.valve = u[0]
         self.level += 0.2 * (np.sqrt(self.valve) - self.level)
 
@@ -79,7 +80,7 @@ def main() -> None:
     controller = full_controller()
     began = time.process_time()
     for _ in range(100):
-        controller._snapshot()
+        snapshot(controller)
     print(f"\nA checkpoint's copy takes {10 * (time.process_time() - began):.1f} ms of CPU")
 
 

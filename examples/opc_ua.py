@@ -17,7 +17,7 @@ import pandas as pd
 import lazyctl
 
 NODES = {"y": "Level", "u": "Command", "position": "Position"}
-NODES |= {"permissive": "Permit", "heartbeat": "Beat"}
+NODES |= {"permissive": "Permit", "heartbeat": "Beat", "pulse": "Scans"}
 
 
 def main(hold: int = 50, period: float = 0.1) -> None:
@@ -58,6 +58,7 @@ def main(hold: int = 50, period: float = 0.1) -> None:
                 write=plant.write,
                 heartbeat=plant.heartbeat,
                 period=period,
+                pulse_timeout=1.0,
                 setpoint=7,
                 on_cycle=script,
                 log=Path(folder, "tank.csv"),

@@ -23,7 +23,7 @@ async def serve(port: int) -> None:
     index = await server.register_namespace("urn:example:tank")
     level, valve = 5.0, 25.0
     values = {"Level": level, "Position": valve, "Command": valve, "Permit": False, "Beat": False}
-    tags = {}
+    values["Scans"], tags = 0, {}
     for name, value in values.items():
         tags[name] = await server.nodes.objects.add_variable(ua.NodeId(name, index), name, value)
         await tags[name].set_writable(name in ("Command", "Beat"))
@@ -43,6 +43,7 @@ async def serve(port: int) -> None:
             else:
                 valve = max(valve - 10 * (now - before), 0.0)
                 await tags["Command"].write_value(valve)  # so that a hand-over finds no old command
+            await tags["Scans"].write_value(await tags["Scans"].read_value() + 1)  # the pulse
             for name, value in (("Level", level), ("Position", valve), ("Permit", permit)):
                 await tags[name].write_value(value)
 

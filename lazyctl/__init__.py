@@ -22,7 +22,9 @@ from lazyctl.models.narx import NARX
 from lazyctl.models.semi_physical import SemiPhysical
 from lazyctl.realtime.loop import RealTimeLoop
 from lazyctl.realtime.messages import Reading
+from lazyctl.realtime.modbus import ModbusPlant
 from lazyctl.realtime.opcua import OPCUAPlant
+from lazyctl.realtime.registers import Register
 from lazyctl.reports.writing import write_report
 from lazyctl.selection.inputs import select_inputs
 from lazyctl.selection.lags import select_lags
@@ -36,11 +38,13 @@ __all__ = [
     "Forecaster",
     "InverseController",
     "LazyRegressor",
+    "ModbusPlant",
     "OPCUAPlant",
     "OptimalController",
     "Planner",
     "Reading",
     "RealTimeLoop",
+    "Register",
     "SelfTuningController",
     "SemiPhysical",
     "diagnose",

@@ -1,6 +1,8 @@
 """A valve and a tank for real-time loops, on a clock that only moves when told to."""
 
 import functools
+import socket
+import time
 
 import numpy as np
 
@@ -25,6 +27,19 @@ def tank_model():
 def tank_controller(model=None, law=lazyctl.OptimalController, **options):
     limits = {"u_min": 0, "u_max": 100, "du_max": 8, "u_safe": 1.5, "y_scale": 5}
     return law(model or tank_model(), **limits | options)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 class Tank(Clock):
@@ -79,6 +94,9 @@ class Tank(Clock):
         loop = lazyctl.RealTimeLoop(controller or tank_controller(), **wiring | usual | options)
         loop._clock = self
         return loop
+
+    def served_loop(self, plant, **options):
+        return self.loop(read=plant.read, write=plant.write, heartbeat=plant.heartbeat, **options)
 
     @property
     def commands(self):

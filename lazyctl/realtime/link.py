@@ -46,22 +46,32 @@ class Link:
         if self._functions["heartbeat"] and self._attempt("heartbeat", not self._level)[0]:
             self._level = not self._level
 
-    def leave(self, u_safe: np.ndarray, permitted: bool, timeout: float) -> None:
-        """Write `u_safe` until it succeeds, unless the plant has withdrawn its permission.
+    def leave(self, u: np.ndarray, u_safe: np.ndarray, permitted: bool, timeout: float) -> bool:
+        """Write `u`, on the way to `u_safe`, until it succeeds or the permission is withdrawn.
 
-        `permitted` is the last word heard, which stands while the plant cannot be read.
+        `permitted` is the last word heard, which stands while the plant cannot be read. Returns
+        the latest.
         """
-        deadline, write = time.monotonic() + timeout, self._functions["write"]
-        if not self._worker.settle(timeout / 4) and self._latest == "write" and permitted:
-            self._worker.submit(write, u_safe.copy())  # the stuck one may yet land
-        patience = max(timeout / 4, self._timeout)
+        deadline, patience = time.monotonic() + timeout, max(timeout / 4, self._timeout)
+
+        def call(kind: str, *arguments: Any) -> Any:
+            # Now, reaching the actuator matters more than keeping to one call at a time.
+            if self._worker.busy:
+                if self._latest == "write" and permitted:  # the stuck one may yet land
+                    self._worker.submit(self._functions["write"], u_safe.copy())
+                self._worker.close()
+                self._worker = Worker("exit")
+            self._latest = kind
+            return self._worker.call(patience, self._functions[kind], *arguments)
+
+        self._worker.settle(timeout / 4)
         while True:
             with contextlib.suppress(Exception):
-                permitted = self._free_worker().call(patience, self._functions["read"]).permissive
+                permitted = call("read").permissive
             try:
                 if permitted:
-                    self._free_worker().call(patience, write, u_safe.copy())
-                return
+                    call("write", u.copy())
+                return permitted
             except Exception as error:
                 if time.monotonic() > deadline:
                     raise RuntimeError(
@@ -69,13 +79,6 @@ class Link:
                         "it may still hold the last command"
                     ) from error
             time.sleep(_RETRY_PAUSE)
-
-    def _free_worker(self) -> Worker:
-        """At the exit, reaching the actuator matters more than keeping to one call at a time."""
-        if self._worker.busy:
-            self._worker.close()
-            self._worker = Worker("exit")
-        return self._worker
 
     def close(self) -> None:
         self._worker.close()

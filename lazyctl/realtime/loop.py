@@ -14,13 +14,15 @@ from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_numbers, positive_number, whole_number
 from lazyctl.controllers.base import Controller
-from lazyctl.controllers.intake import as_preview
+from lazyctl.realtime import internals
 from lazyctl.realtime.checkpoints import resume
+from lazyctl.realtime.exits import check_exit
 from lazyctl.realtime.messages import Counts, Cycle, Reading
 from lazyctl.realtime.pacing import Clock
 from lazyctl.realtime.session import File, Session, Setup
 
 _PERIOD_TOLERANCE = 0.01  # a log's clock is not exact
+_PULSE_PERIODS = 3
 
 
 class RealTimeLoop:
@@ -32,7 +34,7 @@ class RealTimeLoop:
     Parameters
     ----------
     controller
-        Used as it is, not copied. It must have `u_safe`, which is written when the loop ends.
+        Used as it is, not copied.
     read, write
         `read()` returns a `Reading`, and `write(u)` takes an (inputs,) array. They fail by raising.
     period
@@ -45,8 +47,13 @@ class RealTimeLoop:
         Called with a `Cycle` between steps: the place to change the controller's settings.
     timeout
         Seconds to wait for a read, a write or a heartbeat. By default, half the period.
+    pulse_timeout
+        Seconds for which the readings' `pulse` may stand still. By default, three periods.
+    on_exit
+        "safe" writes the controller's `u_safe` in one move; "ramp" goes there by `du_max` each
+        period; "hold" leaves the last command.
     exit_timeout
-        Seconds for which to keep trying to write `u_safe`.
+        Seconds for which to keep trying a write at the exit.
     u_tolerance
         A position within this of the last command counts as that command. By default, 5% of the
         input's span.
@@ -54,7 +61,7 @@ class RealTimeLoop:
         A CSV file to append to.
     checkpoint, checkpoint_period
         Where to save the controller, and how many seconds apart. If the file exists, the
-        controller resumes from it, and keeps its own limits.
+        controller resumes from it, and keeps its own settings.
     """
 
     def __init__(
@@ -68,6 +75,8 @@ class RealTimeLoop:
         heartbeat: Callable[[bool], object] | None = None,
         on_cycle: Callable[[Cycle], object] | None = None,
         timeout: float | None = None,
+        pulse_timeout: float | None = None,
+        on_exit: str = "safe",
         exit_timeout: float = 5.0,
         u_tolerance: ArrayLike | None = None,
         log: File | None = None,
@@ -80,6 +89,8 @@ class RealTimeLoop:
                 "A PID can be its fallback"
             )
         period = _seconds(period, "period")
+        if pulse_timeout is None:
+            pulse_timeout = _PULSE_PERIODS * period
         self._setup = Setup(
             controller=controller,
             read=_function(read, "read"),
@@ -88,6 +99,8 @@ class RealTimeLoop:
             on_cycle=on_cycle and _function(on_cycle, "on_cycle"),
             period=period,
             timeout=period / 2 if timeout is None else _seconds(timeout, "timeout"),
+            pulse_timeout=_seconds(pulse_timeout, "pulse_timeout"),
+            on_exit=on_exit,
             exit_timeout=_seconds(exit_timeout, "exit_timeout"),
             u_tolerance=u_tolerance,
             log=log,
@@ -96,11 +109,13 @@ class RealTimeLoop:
         )
         if self._setup.timeout > period:
             raise ValueError(f"timeout must be at most the period, {period:g} s; got {timeout}")
+        if pulse_timeout <= period:
+            raise ValueError(f"pulse_timeout must exceed the period, {period:g} s")
         if u_tolerance is not None and not np.all(as_numbers(u_tolerance, "u_tolerance") >= 0):
             raise ValueError(f"u_tolerance must not be negative; got {u_tolerance}")
         if log and checkpoint and os.path.realpath(log) == os.path.realpath(checkpoint):
             raise ValueError("log and checkpoint must be different files")
-        _check_safe_value(controller)
+        check_exit(controller, on_exit)
         _match_period(controller, period)
         self.setpoint = setpoint
         self._resumed = checkpoint is not None and resume(controller, checkpoint)
@@ -114,8 +129,8 @@ class RealTimeLoop:
     def setpoint(self, value: ArrayLike | None) -> None:
         controller = self._setup.controller
         if value is not None:
-            if controller._built:
-                as_preview(controller.model, value, "setpoint", "y")
+            if internals.knows_channels(controller):
+                internals.preview(controller, value, "setpoint", "y")
             if not np.isfinite(as_numbers(value, "setpoint")).all():
                 raise ValueError(f"setpoint must be finite; got {value}")
         self._setup.setpoint = copy.deepcopy(value)
@@ -134,14 +149,14 @@ class RealTimeLoop:
         self._clock.stop()
 
     def run(self, *, steps: int | None = None) -> Counts:
-        """Loop until `stop`, a signal or an error, or for so many `steps`; then write `u_safe`.
+        """Loop until `stop`, a signal or an error, or for so many `steps`; then do `on_exit`.
 
-        Run it in the main thread, where Python delivers signals. After the shutdown, SIGTERM and
-        SIGHUP raise SystemExit, and Ctrl-C raises KeyboardInterrupt.
+        Run it in the main thread, where Python delivers signals. After the shutdown, Ctrl-C raises
+        KeyboardInterrupt, and the other signals raise SystemExit.
         """
         if steps is not None:
             whole_number(steps, "steps", 1)
-        _check_safe_value(self._setup.controller)
+        check_exit(self._setup.controller, self._setup.on_exit)
         if not self._running.acquire(blocking=False):
             raise RuntimeError("this loop is running already")
         try:
@@ -162,15 +177,6 @@ def _function(value: Any, name: str) -> Any:
     if not callable(value) or inspect.iscoroutinefunction(value):
         raise TypeError(f"{name} must be an ordinary function, not async; got {value!r}")
     return value
-
-
-def _check_safe_value(controller: Controller) -> None:
-    safe = controller.u_safe
-    if safe is None or np.any(np.less(safe, controller.u_min) | np.greater(safe, controller.u_max)):
-        raise ValueError(
-            "state where to leave the actuator: give the controller a u_safe between "
-            f"u_min={controller.u_min} and u_max={controller.u_max}; it has {safe}"
-        )
 
 
 def _match_period(controller: Controller, period: float) -> None:

@@ -25,6 +25,9 @@ class Reading:
         If the plant supplies it. Otherwise the loop's own `setpoint` stands.
     d
         The measured disturbances, if the model has any.
+    pulse
+        A number that the plant's program keeps changing. While it stands still, the other values
+        are taken for stale, and nothing is permitted.
     """
 
     y: Any
@@ -32,15 +35,17 @@ class Reading:
     permissive: Any
     setpoint: Any = None
     d: Any = None
+    pulse: Any = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Cycle:
     """One period of a loop.
 
-    `reading` holds arrays, all NaN if the read failed. `command` is the input that the controller
-    chose, or would have chosen in charge, and is NaN if it could not choose. `acting` says whether
-    it reached the plant, and `trouble` what went wrong around the controller, if anything.
+    `reading` holds arrays, all NaN if the read failed or the plant is silent. `command` is the
+    input that the controller chose, or would have chosen in charge, and is NaN if it could not
+    choose. `acting` says whether it reached the plant, and `trouble` what went wrong around the
+    controller, if anything.
     """
 
     time: datetime.datetime
@@ -58,6 +63,7 @@ class Counts:
     steps: int = 0
     missed_deadlines: int = 0
     failed_reads: int = 0
+    silent_reads: int = 0
     failed_writes: int = 0
     failed_heartbeats: int = 0
     checkpoints: int = 0

@@ -1,36 +1,35 @@
 """When a loop steps, and when it stops."""
 
-import contextlib
-import queue
 import signal
 import threading
 import time
 from collections.abc import Iterator
 from typing import Any
 
-_ENDINGS = [getattr(signal, n) for n in ("SIGTERM", "SIGINT", "SIGHUP") if hasattr(signal, n)]
+_ENDINGS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGBREAK")  # no system has all
+_LONGEST_NAP = 0.05  # seconds for which a stop request may wait
 _GRACE = 1.0  # seconds, after which a second signal interrupts a step that is stuck
 
 
 class Clock:
-    """Monotonic time, with a sleep that a stop request cuts short."""
+    """Monotonic time, with a sleep that a stop request cuts short.
+
+    On Windows, a wait for a lock and, before Python 3.13, `time.monotonic` tick at 15.6 ms.
+    `perf_counter` and `sleep` do not.
+    """
 
     def __init__(self) -> None:
         self.stopped = False
-        # A signal handler may put to this queue; setting an Event there can deadlock.
-        self._alarm: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def now(self) -> float:
-        return time.monotonic()
+        return time.perf_counter()
 
     def sleep_until(self, moment: float) -> None:
         while not self.stopped and (left := moment - self.now()) > 0:
-            with contextlib.suppress(queue.Empty):
-                self._alarm.get(timeout=min(left, 0.5))  # on Windows, signals wait for the end
+            time.sleep(min(left, _LONGEST_NAP))
 
     def stop(self) -> None:
         self.stopped = True
-        self._alarm.put(None)
 
 
 def ticks(clock: Clock, start: float, period: float) -> Iterator[tuple[int, int]]:
@@ -52,24 +51,26 @@ def ticks(clock: Clock, start: float, period: float) -> Iterator[tuple[int, int]
 
 
 class Termination:
-    """Holds back SIGTERM, SIGINT and SIGHUP until the loop has shut down."""
+    """Holds back the signals that ask a program to end, until the loop has shut down."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock, self._received, self._first_time = clock, 0, float("inf")
         self._handlers: dict[int, Any] = {}
         self.shutting_down = False
+        self.insisted = False  # a second signal came, well after the first
 
     def __enter__(self) -> "Termination":
         if threading.current_thread() is threading.main_thread():
-            for number in _ENDINGS:
+            for number in [getattr(signal, name) for name in _ENDINGS if hasattr(signal, name)]:
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):  # nohup ignores SIGHUP
                     self._handlers[number] = signal.signal(number, self._receive)
         return self
 
     def _receive(self, number: int, frame: Any) -> None:
         self._received, self._first_time = number, min(self._first_time, time.monotonic())
+        self.insisted = time.monotonic() > self._first_time + _GRACE
         self._clock.stop()
-        if time.monotonic() > self._first_time + _GRACE and not self.shutting_down:
+        if self.insisted and not self.shutting_down:
             self.shutting_down = True
             raise SystemExit(128 + number)
 

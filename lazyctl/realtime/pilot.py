@@ -1,16 +1,16 @@
 """What a loop tells its controller: checked signals, the input that acted, and who is in charge."""
 
-import contextlib
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lazyctl.adapters.calling import needs_setpoint
-from lazyctl.arguments import per_channel
+from lazyctl.arguments import as_sample, per_channel
 from lazyctl.controllers.base import Controller
-from lazyctl.controllers.intake import as_preview
+from lazyctl.realtime import internals
+from lazyctl.realtime.limits import bounds
 from lazyctl.realtime.messages import Reading
 
 _TOLERANCE = 0.05  # of the input span
@@ -26,8 +26,7 @@ class Pilot:
         self.tracks = setpoint is not None or first.setpoint is not None
         if needs_setpoint(controller) and not self.tracks:
             raise ValueError("there is no set-point: pass setpoint=, or put one in the Reading")
-        if not controller._built:
-            controller._open(np.size(first.y), np.size(first.u), _width(first.d))
+        internals.open_channels(controller, np.size(first.y), np.size(first.u), _width(first.d))
         self.names: dict[str, Sequence[str]] = {
             "y": model.y_names,
             "u": model.u_names,
@@ -36,7 +35,7 @@ class Pilot:
         }
         self.unknown = np.full(len(model.u_names), np.nan)
         self._tolerance = (
-            _TOLERANCE * controller._loop.u_span
+            _TOLERANCE * internals.input_span(controller)
             if tolerance is None
             else per_channel(tolerance, "u_tolerance", len(self.unknown))
         )
@@ -56,18 +55,28 @@ class Pilot:
             raise ValueError("the model has no measured disturbances: omit d from the Reading")
         if reading.setpoint is not None:
             setpoint = reading.setpoint
-        loop, u = controller._loop, controller.model._sample(reading.u, "u")
-        u[~((loop.u_min - loop.u_span <= u) & (u <= loop.u_max + loop.u_span))] = np.nan
+        (low, high), span = bounds(controller), internals.input_span(controller)
+        u = self._sample(reading.u, "u")
+        u[~((low - span <= u) & (u <= high + span))] = np.nan
         return Reading(
-            y=controller.model._sample(reading.y, "y"),
+            y=self._sample(reading.y, "y"),
             u=u,
             permissive=_is_true(reading.permissive),
             setpoint=self._ahead(setpoint, "setpoint", "y") if self.tracks else None,
             d=self._ahead(reading.d, "d", "d") if names["d"] else None,
+            pulse=None
+            if reading.pulse is None
+            else as_sample(reading.pulse, "pulse", channels=1)[0],
         )
 
+    def _sample(self, values: Any, signal: str) -> np.ndarray:
+        names = self.names[signal]
+        return as_sample(values, signal, channels=len(names), names=names)
+
     def _ahead(self, values: Any, name: str, signal: str) -> np.ndarray:
-        return as_preview(self.controller.model, np.nan if values is None else values, name, signal)
+        return internals.preview(
+            self.controller, np.nan if values is None else values, name, signal
+        )
 
     def applied(self, position: np.ndarray) -> np.ndarray:
         """The input since the last step: the command, unless the actuator is plainly elsewhere.
@@ -82,7 +91,7 @@ class Pilot:
         if periods > self.controller.ride_through:
             self._started, self.sent = False, self.unknown
         for _ in range(periods * self._started):
-            with self._manual(True):
+            with internals.following(self.controller, True):
                 self.controller.step(**self._arguments(blank, self.sent))
 
     def step(self, reading: Reading, applied: np.ndarray, in_charge: bool) -> np.ndarray:
@@ -97,24 +106,15 @@ class Pilot:
             return self.controller.step(**arguments)
         proposal = self.unknown.copy()
         if np.isfinite([*applied, *reading.y]).all():
-            with self._manual(False):
+            with internals.following(self.controller, False):
                 proposal = self.controller.decide(**arguments).u
-        with self._manual(True):
+        with internals.following(self.controller, True):
             self.controller.step(**arguments)
         return proposal
 
     def _arguments(self, reading: Reading, applied: np.ndarray) -> dict[str, Any]:
         arguments = {"y": reading.y, "applied": applied, "disturbance": reading.d}
         return arguments | ({"setpoint": reading.setpoint} if self.tracks else {})
-
-    @contextlib.contextmanager
-    def _manual(self, manual: bool) -> Iterator[None]:
-        """Switch the kernels' mode alone: `controller.manual` stays the user's."""
-        self.controller._loop.manual = manual
-        try:
-            yield
-        finally:
-            self.controller._loop.manual = self.controller.manual
 
 
 def _width(values: Any) -> int:

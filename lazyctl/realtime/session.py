@@ -14,11 +14,16 @@ import numpy as np
 
 from lazyctl.controllers.base import Controller
 from lazyctl.realtime.checkpoints import Checkpoints
+from lazyctl.realtime.exits import ramp
 from lazyctl.realtime.journal import Journal
+from lazyctl.realtime.limits import bounds, limit
 from lazyctl.realtime.link import Link
+from lazyctl.realtime.locks import owning
 from lazyctl.realtime.messages import Counts, Cycle, Reading
 from lazyctl.realtime.pacing import Clock, Termination, ticks
 from lazyctl.realtime.pilot import Pilot
+from lazyctl.realtime.pulse import Pulse
+from lazyctl.realtime.remote import RemotePlant
 
 File = str | os.PathLike[str]
 _PATIENCE = 30.0  # seconds for the first read, which may connect, and for the files at the end
@@ -36,6 +41,8 @@ class Setup:
     on_cycle: Callable[[Cycle], object] | None
     period: float
     timeout: float
+    pulse_timeout: float
+    on_exit: str
     exit_timeout: float
     u_tolerance: Any
     log: File | None
@@ -49,13 +56,25 @@ class Session:
         """Does all that is slow or can be a mistake, and writes nothing to the plant."""
         self._setup, self._clock, self._counts = setup, clock, counts
         self._termination = Termination(clock)
-        self._link = Link(self._read, setup.write, setup.heartbeat, setup.timeout, counts)
+        for path in (setup.log, setup.checkpoint):
+            if path is not None:
+                stack.enter_context(owning(path))
+        self._link = Link(self._read, self._write, setup.heartbeat, setup.timeout, counts)
         stack.callback(self._link.close)
         first = _as_reading(self._link.call_once(setup.read, _PATIENCE))
         self._pilot = pilot = Pilot(setup.controller, first, setup.setpoint, setup.u_tolerance)
+        owner = getattr(setup.write, "__self__", None)
+        # A subclass's own write may convert units, so that the bounds say nothing of the tags.
+        direct = getattr(setup.write, "__func__", None) is RemotePlant.write
+        self._remote: RemotePlant | None = owner if direct else None
+        if self._remote:
+            self._remote.check_bounds(*bounds(setup.controller))
         setup.controller.warm_up()
-        self._u_safe = setup.controller._loop.u_safe.copy()
+        self._pulse = Pulse(clock, setup.pulse_timeout)
+        self._pulse.feel(pilot.checked(first, None).pulse)
+        self._u_safe = limit(setup.controller, "u_safe")
         self._permitted = False  # as last heard
+        self._input, self._moved = pilot.unknown, -np.inf  # as last known; when last written
         self._journal = self._checkpoints = None
         stack.enter_context(self._termination)
         if setup.log is not None:
@@ -65,7 +84,9 @@ class Session:
             self._checkpoints = Checkpoints(setup.controller, setup.checkpoint, counts)
             stack.callback(self._checkpoints.close, _PATIENCE)
         if threading.current_thread() is not threading.main_thread():
-            logger.warning("outside the main thread, SIGTERM skips u_safe: handle it by loop.stop")
+            logger.warning(
+                "outside the main thread, SIGTERM skips the exit: handle it by loop.stop"
+            )
 
     def run(self, steps: int | None) -> None:
         ended_whole = False  # after an error, the controller may be half-way through a step
@@ -75,10 +96,10 @@ class Session:
         finally:
             self._termination.shutting_down = True
             try:
-                self._leave()
-            finally:
                 if self._checkpoints and ended_whole:
-                    self._checkpoints.save(last=True)
+                    self._checkpoints.save(last=True)  # first, as a ramp may be long
+            finally:
+                self._leave()
 
     def _cycles(self, steps: int | None) -> None:
         setup, clock, period = self._setup, self._clock, self._setup.period
@@ -106,6 +127,8 @@ class Session:
         heard = self._link.read()
         reading = heard or pilot.checked(None, self._setup.setpoint)
         self._permitted = heard.permissive if heard else self._permitted
+        silent = heard is not None and not self._pulse.alive
+        self._counts.silent_reads += silent
         applied = pilot.applied(reading.u)
         wanted = reading.permissive and not controller.manual
         in_charge = bool(wanted and np.isfinite(applied).all())
@@ -114,15 +137,17 @@ class Session:
         acting = False
         if not in_charge:
             pilot.sent = pilot.unknown
-            trouble = "read failed" if not heard else ""
+            trouble = "read failed" if not heard else "plant silent" * silent
         elif self._clock.now() > deadline:
             trouble = "too late to write"  # the reading and its permissive are stale
         else:
-            acting = self._link.write(command)
+            acting, self._moved = self._link.write(command), self._clock.now()
             trouble = "" if acting else "write failed"
             if acting and np.abs(applied - pilot.sent).max() > 0:
                 trouble = "actuator elsewhere"
             pilot.sent = command.copy() if acting else pilot.unknown
+        for known in (applied, pilot.sent):
+            self._input = np.where(np.isnan(known), self._input, known)
         if heard and acting == wanted:
             self._link.beat()
         if not trouble and np.isnan(reading.u).any():
@@ -141,14 +166,41 @@ class Session:
         return cycle
 
     def _read(self) -> Reading:
-        return self._pilot.checked(_as_reading(self._setup.read()), self._setup.setpoint)
+        pilot, setpoint = self._pilot, self._setup.setpoint
+        reading = pilot.checked(_as_reading(self._setup.read()), setpoint)
+        if not self._pulse.feel(reading.pulse):
+            return dataclasses.replace(pilot.checked(None, setpoint), pulse=reading.pulse)
+        return reading
+
+    def _write(self, u: np.ndarray) -> None:
+        if self._remote:
+            u = self._remote._keep_within(u, *bounds(self._setup.controller))
+        self._setup.write(u)
 
     def _leave(self) -> None:
-        controller = self._setup.controller
-        if not controller.manual:
-            current = controller._loop.u_safe
-            u_safe = np.where(np.isfinite(current), current, self._u_safe)
-            self._link.leave(u_safe, self._permitted, self._setup.exit_timeout)
+        setup, controller = self._setup, self._setup.controller
+        if controller.manual or setup.on_exit == "hold":
+            return
+        u_safe = self._u_safe if controller.u_safe is None else limit(controller, "u_safe")
+        if setup.on_exit == "safe" or not self._ramp(u_safe):
+            self._link.leave(u_safe, u_safe, self._permitted, setup.exit_timeout)
+
+    def _ramp(self, u_safe: np.ndarray) -> bool:
+        """False if a second signal cut it short."""
+        setup, clock = self._setup, self._clock
+        start = np.clip(self._input, *bounds(setup.controller))
+        for u in ramp(start, u_safe, limit(setup.controller, "du_max", np.inf)):
+            while clock.now() < self._moved + setup.period and not self._termination.insisted:
+                clock.stopped = False
+                clock.sleep_until(self._moved + setup.period)
+            if self._termination.insisted:
+                return False
+            self._moved = clock.now()
+            self._permitted = self._link.leave(u, u_safe, self._permitted, setup.exit_timeout)
+            if not self._permitted:
+                break
+            self._link.beat()  # or the plant's watchdog would end the ramp
+        return True
 
 
 def _as_reading(value: Any) -> Reading:

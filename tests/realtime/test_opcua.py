@@ -1,15 +1,17 @@
 """Against a real asyncua server on loopback."""
 
 import asyncio
+import logging
 import socket
 import threading
-import time
+import traceback
 
 import numpy as np
 import pytest
 
 import lazyctl
-from live_plant import Tank, tank_controller
+from lazyctl.realtime.credentials import parse_endpoint
+from live_plant import Tank, eventually, free_port, tank_controller
 
 pytestmark = pytest.mark.extras
 ua = pytest.importorskip("asyncua.ua")
@@ -28,9 +30,7 @@ class ServedTank(Tank):
 
     def __init__(self):
         super().__init__()
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.url = f"opc.tcp://127.0.0.1:{probe.getsockname()[1]}"
+        self.url = f"opc.tcp://127.0.0.1:{free_port()}"
         self.server, self.quality = None, ua.StatusCodes.Good
 
     def start(self, namespaces=("urn:tank",), configure=lambda server: None):
@@ -46,6 +46,7 @@ class ServedTank(Tank):
             "Counts": ua.Variant(0, ua.VariantType.Int16),
             "Permit": True,
             "Beat": False,
+            "Scans": 0.0,
             "Note": "text",
             "Trend": [1.0, 2.0],
         }
@@ -85,22 +86,12 @@ class ServedTank(Tank):
     def client(self, **options):
         return lazyctl.OPCUAPlant(self.url, **TAGS | options)
 
-    def served_loop(self, plant, **options):
-        return self.loop(read=plant.read, write=plant.write, heartbeat=plant.heartbeat, **options)
-
 
 @pytest.fixture
 def tank():
     tank = ServedTank()
     yield tank
     tank.halt()
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_the_loop_rides_out_a_restart_within_limits_and_tracks_again(tank):
@@ -157,7 +148,7 @@ def test_channels_types_mistakes_and_a_server_that_freezes(tank):
 
         thaw = threading.Event()
         tank.server.tloop.loop.call_soon_threadsafe(thaw.wait, 60)
-        with pytest.raises(Exception):  # noqa: B017, asyncua wraps a timeout in a bare Exception
+        with pytest.raises(Exception):  # noqa: B017, asyncua's own timeout is a bare Exception
             plant.read()
         with pytest.raises(ConnectionError, match="not connected"):
             plant.write([99, 0])
@@ -180,19 +171,103 @@ def test_channels_types_mistakes_and_a_server_that_freezes(tank):
             pass
 
 
+def test_a_plc_in_stop_is_not_acted_on(tank):
+    tank.start()
+    tank.events = {t: lambda t=t: tank.publish("Scans", t) for t in [*range(5), *range(12, 15)]}
+    with tank.client(pulse="ns=2;s=Scans") as plant:
+        tank.served_loop(plant).run(steps=15)
+    assert list(tank.commands) == [*range(1, 7), 12, 13, 14]
+
+
+def test_a_command_must_fit_its_node(tank):
+    tank.start()
+    for node, low, high, message in [
+        ("Counts", 0, 40000, "cannot hold 40000: as int16"),
+        ("Beat", -1, 1, "cannot hold -1: as bool"),
+        ("Command", 0, 1e39, "as float32"),
+    ]:
+        with tank.client(u=f"ns=2;s={node}") as plant:
+            controller = tank_controller(u_min=low, u_max=high, u_safe=0)
+            with pytest.raises(ValueError, match=message):
+                tank.served_loop(plant, controller=controller).run(steps=1)
+            with pytest.raises(ValueError, match=message):
+                plant.write(low or high)
+            assert plant.connected and not tank.writes and not tank.beats
+    with tank.client(u="ns=2;s=Beat") as plant:
+        plant.write(0.8)
+    assert tank.nodes["Beat"].read_value() is True and tank.nodes["Counts"].read_value() == 0
+
+
+def test_leaving_after_a_failed_request_ends_the_connections_thread(tank):
+    """How long it takes is for benchmarks/plc_faults.py."""
+    tank.start()
+
+    async def fail(client):
+        raise OSError("as a request that breaks off")
+
+    for delay in np.linspace(0, 0.02, 12):  # so that the exit meets each stage of reconnecting
+        with tank.client() as plant:
+            connection = plant._connection
+            with pytest.raises(OSError, match="breaks off"):
+                connection.request(fail)
+            threading.Event().wait(delay)
+        connection._thread.join(60)
+        assert not connection._thread.is_alive() and not connection.connected
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("opc.tcp://plc", ("opc.tcp://plc:4840", None, None)),
+        (" OPC.TCP://[::1]/UA/x ", ("opc.tcp://[::1]:4840/UA/x", None, None)),
+        ("opc.tcp://op:p%40ss@plc:4841/", ("opc.tcp://plc:4841/", "op", "p@ss")),
+        *[(f"opc.tcp://op:a{c}b@plc", ("opc.tcp://plc:4840", "op", f"a{c}b")) for c in "#/?@[: ä"],
+    ],
+)
+def test_a_url_is_read_as_typed(url, expected):
+    endpoint = parse_endpoint(url, None, None)
+    assert (endpoint.url, endpoint.username, endpoint.password) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"url": "opc.tcp://op:sesame"}, "url must be like"),
+        ({"url": "http://op:sesame@plc"}, "url must be like"),
+        ({"url": "opc.tcp://op:sesame@plc:99999"}, "url must be like"),
+        ({"url": "opc.tcp://op:12/sesame@plc"}, "host in doubt"),
+        ({"url": "opc.tcp://op:a@b/sesame@plc"}, "host in doubt"),
+        ({"url": "opc.tcp://op:sesame@plc", "password": "sesame"}, "not both"),
+        ({"password": "sesame"}, "needs a user"),
+        ({"username": "op", "password": b"sesame"}, "must be a str"),
+        ({"key_password": "sesame"}, "needs security"),
+        ({"security": "Basic256Sha256,Sign,key.pem::sesame"}, "has 3 fields"),
+        ({"security": "Sign,cert.der,key.pem::sesame,server.der"}, "begin with a policy"),
+        ({"security": "Basic256Sha256,key.pem::sesame,a,b"}, "mode must be"),
+        ({"security": "Basic256Sha256,Sign,key.pem::sesame,b"}, "certificate is not a file"),
+        ({"security": f"Basic256Sha256,Sign,{__file__},{__file__}::a,sesame"}, "server_cert"),
+    ],
+)
+def test_a_mistake_in_the_credentials_is_named_without_them(options, message):
+    with pytest.raises((ValueError, TypeError, OSError), match=message) as error:
+        lazyctl.OPCUAPlant(**{"url": "opc.tcp://plc"} | TAGS | options)
+    assert "sesame" not in "".join(traceback.format_exception(error.value))
+
+
 def test_an_absent_server_is_named_without_the_password():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
-        plant = lazyctl.OPCUAPlant(f"opc.tcp://operator:secret@{address}", **TAGS)
+        plant = lazyctl.OPCUAPlant(f"opc.tcp://operator:secret#/@{address}", **TAGS)
         with pytest.raises(ConnectionError, match=f"cannot reach {address}") as error, plant:
             pass
     assert "secret" not in str(error.value)
 
 
-def test_an_encrypted_session_with_a_password(tank, tmp_path):
+def test_an_encrypted_session_with_a_password(tank, tmp_path, caplog):
     from asyncua.crypto.cert_gen import setup_self_signed_certificate
     from asyncua.crypto.permission_rules import User, UserRole
+    from cryptography.hazmat.primitives import serialization as pem
     from cryptography.x509.oid import ExtendedKeyUsageOID as Use
 
     def certify(name, uri, use):
@@ -214,8 +289,20 @@ def test_an_encrypted_session_with_a_password(tank, tmp_path):
     tank.start(configure=secure)
     key, certificate = certify("client", "urn:plant:lazyctl", Use.CLIENT_AUTH)
     security = f"Basic256Sha256,SignAndEncrypt,{certificate},{key},{tmp_path / 'server.der'}"
+    secured = {"security": security, "application_uri": "urn:plant:lazyctl"}
+    plain_key, locked = key.read_bytes(), pem.BestAvailableEncryption(b"a,ses::ame")
+    key.write_bytes(
+        pem.load_pem_private_key(plain_key, None).private_bytes(
+            pem.Encoding.PEM, pem.PrivateFormat.PKCS8, locked
+        )
+    )
+    caplog.set_level(logging.INFO)
+    with tank.client(username="op", password="p@ss", key_password="a,ses::ame", **secured) as plant:
+        assert plant.read().y == 5
+    assert "p@ss" not in caplog.text and "ses::ame" not in caplog.text
+    key.write_bytes(plain_key)
     tank.url = tank.url.replace("//", "//op:p%40ss@")
-    with tank.client(security=security, application_uri="urn:plant:lazyctl") as plant:
+    with tank.client(**secured) as plant:
         plant.write(40)
         assert (plant.read().y, tank.valve) == (5, 40)
     tank.url = tank.url.replace("p%40ss", "wrong")

@@ -1,4 +1,6 @@
+import contextlib
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -237,8 +239,9 @@ def test_the_safe_write_is_retried_and_its_failure_is_raised():
         tank.loop(write=fail, exit_timeout=0.1).run(steps=1)
 
 
+@pytest.mark.parametrize(("on_exit", "period"), [("safe", 1), ("ramp", 1), ("ramp", 2)])
 @pytest.mark.parametrize("method", ["sense", "move"])
-def test_the_safe_value_gets_past_a_hung_call_and_stays(method):
+def test_the_safe_value_gets_past_a_hung_call_and_stays(method, on_exit, period):
     tank, release, calls = Tank(), threading.Event(), []
     sound, before = getattr(tank, method), set(threading.enumerate())
 
@@ -248,14 +251,87 @@ def test_the_safe_value_gets_past_a_hung_call_and_stays(method):
             release.wait()
         return sound(*arguments)
 
-    spoil(tank, method, [1], hang_once)
-    tank.loop(timeout=0.5, exit_timeout=0.4).run(steps=2)
+    spoil(tank, method, [period], hang_once)
+    tank.loop(timeout=0.5, exit_timeout=2, on_exit=on_exit).run(steps=2)
     assert tank.valve == 1.5
     release.set()
     for thread in set(threading.enumerate()) - before:
         thread.join(30)
         assert not thread.is_alive()
     assert tank.valve == 1.5
+
+
+def test_holding_at_the_exit_lets_a_restart_go_on_without_a_bump():
+    tank = Tank()
+    for _ in range(2):
+        tank.loop(tank_controller(u_safe=None), on_exit="hold").run(steps=40)
+    valves = [valve for _, valve in tank.writes]
+    assert len(valves) == 80 and np.ptp(valves[35:]) < 0.5
+
+
+@pytest.mark.parametrize("ending", ["steps", "stop", "error"])
+def test_a_ramp_at_the_exit_keeps_to_the_rate_limit_and_keeps_the_heartbeat(ending):
+    tank = Tank()
+
+    def end(cycle):
+        if tank.periods == 29 and ending != "steps":
+            loop.stop() if ending == "stop" else fail()
+
+    loop = tank.loop(on_exit="ramp", on_cycle=end)
+    with pytest.raises(OSError) if ending == "error" else contextlib.nullcontext():
+        loop.run(steps=30 if ending == "steps" else None)
+    periods, valves = np.transpose(tank.writes)
+    assert periods.tolist() == [t for t, _ in tank.beats] == list(range(36))
+    np.testing.assert_allclose(valves[30:], [*(valves[29] - 8 * np.arange(1, 6)), 1.5])
+
+
+def test_a_ramp_ends_where_the_permissive_is_withdrawn():
+    tank = Tank()
+    tank.events = {32: tank.set(permissive=False), 33: tank.set(permissive=True)}
+    tank.loop(on_exit="ramp").run(steps=30)
+    assert tank.writes[-1][0] == 31 and tank.valve == pytest.approx(49 - 16, abs=0.5)
+
+
+def pulsing(tank, pulse):
+    sense = tank.sense
+    tank.sense = lambda: sense() | {"pulse": pulse(tank.periods)}
+
+
+@pytest.mark.parametrize("still", [9, np.nan, None])
+def test_a_plant_whose_pulse_stops_is_neither_moved_nor_learned_from(still, caplog):
+    tank, controller, samples = Tank(), tank_controller(lazyctl.NARX(y_lags=1, u_lags=1)), []
+    pulsing(tank, lambda t: still if 10 <= t < 30 else t)
+    count = lambda: samples.append(controller.model.n_samples)  # noqa: E731
+    tank.events = {13: count, 30: count}
+    counts = tank.loop(controller).run(steps=40)
+    assert list(tank.commands) == [*range(1, 12), *range(30, 40)]
+    assert len(tank.beats) == 40  # a pulse may be the heartbeat's echo
+    assert samples[0] == samples[1] > 0 and largest_move(tank) <= 8 + 1e-9
+    assert tank.cycles[20].trouble == "plant silent" and counts.silent_reads == 19
+    assert caplog.text.count("has not changed") == caplog.text.count("is back") == 1
+
+
+def test_a_plant_that_is_stopped_from_the_start_is_never_written_to():
+    tank = Tank()
+    pulsing(tank, lambda t: 7)
+    tank.loop().run(steps=2)
+    assert not tank.writes
+
+
+def test_a_slow_pulse_serves_with_a_longer_timeout():
+    tank = Tank()
+    pulsing(tank, lambda t: t // 5 % 2 == 1)
+    tank.loop(pulse_timeout=6 * PERIOD).run(steps=30)
+    assert list(tank.commands) == list(range(5, 30))
+
+
+def test_pacing_does_not_lean_on_a_coarse_monotonic_clock(monkeypatch):
+    clock = Clock()
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "monotonic", lambda: 0.0)
+        before = clock.now()
+        time.sleep(0.001)
+        assert clock.now() > before
 
 
 def test_stop_cuts_a_real_sleep_short_and_the_loop_can_run_again():
@@ -288,6 +364,9 @@ async def coroutine(u):
         (lambda: {"controller": tank_controller(u_safe=150)}, "u_safe must lie between"),
         (lambda: {"controller": tank_model()}, "expected a lazyctl controller"),
         (lambda: {"timeout": 11}, "at most the period"),
+        (lambda: {"pulse_timeout": 10}, "exceed the period"),
+        (lambda: {"on_exit": "stay"}, "on_exit must be one of"),
+        (lambda: {"on_exit": "ramp", "controller": tank_controller(du_max=None)}, "by du_max"),
         (lambda: {"write": coroutine}, "not async"),
         (lambda: {"heartbeat": "tag"}, "ordinary function"),
         (lambda: {"setpoint": None}, "no set-point"),

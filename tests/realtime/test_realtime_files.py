@@ -1,7 +1,9 @@
 """The real-time loop's log and checkpoints, and how it ends as a process."""
 
+import datetime
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -76,8 +78,9 @@ def test_a_disk_that_fails_does_not_stop_control(tmp_path):
 
 def test_steps_go_on_while_a_checkpoint_is_being_written(tmp_path, monkeypatch):
     release, write = threading.Event(), checkpoints.write_archive
-    monkeypatch.setattr(checkpoints, "write_archive", lambda *a: (release.wait(60), write(*a)))
     tank, controller, seen = Tank(), empty(), []
+    slow = lambda *a: (release.wait(60), write(*a))  # noqa: E731
+    tank.events[1] = lambda: monkeypatch.setattr(checkpoints, "write_archive", slow)
     loop = tank.loop(controller, checkpoint=tmp_path / "state")
     tank.events[29] = lambda: (seen.append(loop.counts), release.set())
     assert loop.run(steps=30).checkpoints == 2
@@ -94,6 +97,63 @@ def test_a_resumed_controller_keeps_its_memory_and_takes_the_new_limits(tmp_path
     loop.run(steps=20)
     assert max(tank.commands.values()) == 40 and tank.valve == 3
     assert not any(cycle.status.flags & lazyctl.Flag.PROBING for cycle in tank.cycles)
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, 1), (1, 300), (1, None)])
+def test_the_scripts_max_fits_prevails_over_the_checkpoints(before, after, tmp_path):
+    path, tank = tmp_path / "state", Tank()
+    Tank().loop(tank_controller(max_fits=before), checkpoint=path).run(steps=5)
+    tank.loop(tank_controller(max_fits=after), checkpoint=path, setpoint=3).run(steps=40)
+    capped = any(lazyctl.Flag.WORK_CAPPED in cycle.status.flags for cycle in tank.cycles)
+    assert capped == (after == 1)
+    assert tank.cycles[-1].reading.y == pytest.approx(3, abs=0.05)
+
+
+def test_resuming_resets_the_controller_before_any_step(tmp_path, monkeypatch):
+    path, controller, resets = tmp_path / "state", empty(), []
+    Tank().loop(empty(), checkpoint=path).run(steps=20)
+    monkeypatch.setattr(type(controller), "reset", lambda c: resets.append(c.model.n_samples))
+    Tank().loop(controller, checkpoint=path)
+    assert resets == [lazyctl.load(path).model.n_samples]
+
+
+def test_an_earlier_checkpoint_outlasts_restarts_and_can_be_gone_back_to(tmp_path):
+    path, first, last = tmp_path / "state", empty(), empty()
+    Tank().loop(first).run(steps=20)
+    first.save(path)
+    for _ in range(3):
+        Tank().loop(empty(), checkpoint=path).run(steps=20)
+    assert lazyctl.load(path).model.n_samples > first.model.n_samples
+    shutil.copy(min(tmp_path.glob("state.earlier/*")), path)
+    assert Tank().loop(last, checkpoint=path).resumed
+    assert last.model.n_samples == first.model.n_samples
+
+
+def test_a_week_of_earlier_checkpoints_is_kept_and_nothing_else_is_removed(tmp_path):
+    path, folder = tmp_path / "state", tmp_path / "state.earlier"
+    folder.mkdir()
+    (folder / "0 good.lazy").write_text("mine")
+    for day in range(1, 11):
+        for hour in ("early", "late"):
+            path.write_text(f"{day} {hour}")
+            checkpoints.keep_earlier(path, datetime.date(2020, 1, day))
+    kept = [file.read_text() for file in sorted(folder.iterdir())]
+    assert kept == ["mine", *(f"{day} early" for day in range(4, 11))]
+
+
+@pytest.mark.parametrize("option", ["log", "checkpoint"])
+def test_a_file_in_use_by_one_loop_is_refused_to_another(option, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tank, intruder = Tank(), Tank()
+
+    def intrude():
+        with pytest.raises(RuntimeError, match="another loop is using"):
+            intruder.loop(**{option: "file"}).run(steps=1)
+
+    tank.events[2] = intrude
+    tank.loop(**{option: tmp_path / "file"}).run(steps=4)
+    assert not intruder.read_times
+    assert intruder.loop(**{option: "file"}).run(steps=1).steps == 1
 
 
 def test_a_checkpoint_of_something_else_is_refused_and_kept(tmp_path):
@@ -114,11 +174,13 @@ def test_a_checkpoint_of_something_else_is_refused_and_kept(tmp_path):
 
 
 SERVICE = """
-import json, os, sys, time
+import json, os, signal, sys, time
 import lazyctl
 from live_plant import Tank, tank_controller
 
 number, at = int(sys.argv[1]), int(sys.argv[2])
+if number != signal.SIGKILL:
+    signal.signal(number, signal.SIG_DFL)  # the suite may run under nohup
 tank, controller = Tank(), tank_controller(lazyctl.NARX(y_lags=1, u_lags=1), du_max=None)
 report = {"loaded": []}
 
@@ -174,25 +236,58 @@ def test_no_kernel_is_loaded_after_the_first_step_of_a_cold_start(tmp_path):
     assert (code, report["valve"]) == (128 + signal.SIGHUP, 1.5)
 
 
-def test_ctrl_c_twice_cannot_interrupt_the_safe_write():
+@pytest.fixture
+def handle():
+    """Sets a signal's handler, whatever the suite inherited, for one test."""
+    previous = {}
+    yield lambda number, handler: previous.setdefault(number, signal.signal(number, handler))
+    for number, handler in previous.items():
+        signal.signal(number, handler)
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK"])
+def test_each_signal_that_asks_for_an_end_leaves_the_valve_safe(name, handle, monkeypatch):
+    if name == "SIGBREAK" and os.name == "posix":
+        monkeypatch.setattr(signal, name, signal.SIGUSR1, raising=False)
+    number = getattr(signal, name, None) or pytest.skip(f"no {name} on this system")
+    valves = []
+    handle(number, lambda *_: valves.append(tank.valve))
+    tank = Tank({3: lambda: signal.raise_signal(number)})
+    assert tank.loop().run(steps=9).steps == 3 and valves == [1.5]
+
+
+def test_a_signal_that_is_ignored_stays_ignored(handle):
+    handle(signal.SIGTERM, signal.SIG_IGN)
+    assert Tank({3: lambda: signal.raise_signal(signal.SIGTERM)}).loop().run(steps=9).steps == 9
+
+
+def test_a_second_signal_cuts_a_ramp_short_at_the_safe_value(handle):
+    handle(signal.SIGTERM, signal.SIG_DFL)
+    terminate = lambda: signal.raise_signal(signal.SIGTERM)  # noqa: E731
+    tank = Tank({30: terminate, 32: lambda: (threading.Event().wait(1.1), terminate())})
+    with pytest.raises(SystemExit):
+        tank.loop(on_exit="ramp").run()
+    assert [valve for _, valve in tank.writes[30:]] == pytest.approx([41, 33, 1.5], abs=0.5)
+
+
+def test_ctrl_c_twice_cannot_interrupt_the_safe_write(handle):
     tank = Tank({3: lambda: signal.raise_signal(signal.SIGINT)})
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    handle(signal.SIGINT, signal.default_int_handler)
 
     def write(u):
         if u[0] == 1.5:
             signal.raise_signal(signal.SIGINT)
         tank.write(u)
 
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            tank.loop(write=write).run()
-        assert tank.valve == 1.5
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        tank.loop(write=write).run()
+    assert tank.valve == 1.5
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_a_second_signal_frees_a_stuck_step_and_keeps_the_last_checkpoint(tmp_path):
+def test_a_second_signal_frees_a_stuck_step_and_keeps_the_last_checkpoint(tmp_path, handle):
+    handle(signal.SIGTERM, signal.SIG_DFL)
+
     def stuck(y, setpoint):
         while tank.periods == 8:
             signal.raise_signal(signal.SIGTERM)
