@@ -129,7 +129,7 @@ def _from_columns(columns: Columns, options: Options, notes: list[str]) -> Table
     # An index without a name counts rows, unless it holds times or fractions of seconds.
     named = [name for name in index.names if name is not None and name not in frame.columns]
     timed = index.dtype.kind in "Mmf" or isinstance(index, pd.PeriodIndex)
-    if timed and index.name is None and not any(names.names_a_clock(str(name)) for name in frame):
+    if timed and index.name is None and "time" not in map(names.stem, map(str, frame)):
         frame, named = frame.rename_axis("time"), ["time"]
     frame = frame.reset_index(named) if named else frame
     parts = (name if isinstance(name, tuple) else [name] for name in frame.columns)
@@ -151,6 +151,7 @@ def _plainly_typed(column: pd.Series) -> Any:
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, na_value=np.nan)
     cells = column.astype(object)
+    cells = cells.where(cells.map(pd.api.types.is_scalar).astype(bool), "nested")
     return cells.where(cells.notna() & ~cells.isin(_EMPTY), None).to_numpy()
 
 

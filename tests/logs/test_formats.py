@@ -24,6 +24,7 @@ FRAMES = {
     "seconds": INDEXED.set_axis(SECONDS),
     "nullable types": LOG.convert_dtypes(),
     "text": LOG.astype(str),
+    "a column of lists": LOG.assign(Alarms=[[1]] * 40),
     "newest first": LOG[::-1],
     "long": LOG.melt("Time", var_name="Tag").astype({"Tag": "category"}),
     "long, by index": LOG.melt("Time", var_name="Tag").set_index(["Tag", "Time"]),
@@ -44,6 +45,11 @@ def test_a_frame_gets_the_same_checks_and_resampling(tmp_path):
     pd.testing.assert_frame_equal(own.data, saved.data)
     assert own.groups.tolist() == saved.groups.tolist() == [0] * 5 + [1] * 10
     assert noted(own, "DataFrame 1: 'Flow': 1 cell(s) that are not readings ('Bad')")
+
+
+def test_a_temperature_called_t_does_not_displace_the_index():
+    log = read_log(INDEXED.rename_axis(None).rename(columns={"Flow": "T"}))
+    assert (log.dt, log["T"].tolist()) == (30, LOG.Flow.tolist())
 
 
 def test_frames_and_series_are_experiments():
