@@ -12,6 +12,10 @@ import dataclasses
 
 import numpy as np
 
+from lazyctl.arguments import whole_number
+from lazyctl.kernels.prediction.curves import KNOTS
+from lazyctl.storage.archive import State
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Path:
@@ -39,3 +43,37 @@ class Response:
 
 Backbone = tuple[Response, ...]
 """A response for each output."""
+
+
+def backbone_state(backbone: Backbone) -> list[State]:
+    return [dataclasses.asdict(response) for response in backbone]
+
+
+def restore_backbone(state: list[State]) -> Backbone:
+    return tuple(
+        Response(
+            paths=tuple(map(_restore_path, saved["paths"])),
+            pole=None if saved["pole"] is None else float(saved["pole"]),
+            sensor=_restore_curve(saved["sensor"]),
+            noise=float(saved["noise"]),
+            wander=float(saved["wander"]),
+            covariance=np.array(saved["covariance"], float),
+        )
+        for saved in state
+    )
+
+
+def _restore_path(saved: State) -> Path:
+    if not saved["dead_time"] >= -1:
+        raise ValueError(f"a dead time is {saved['dead_time']}")
+    return Path(
+        driver=whole_number(saved["driver"], "driver", 0),
+        numerator=np.array(saved["numerator"], float),
+        denominator=np.array(saved["denominator"], float),
+        dead_time=float(saved["dead_time"]),
+        valve=_restore_curve(saved["valve"]),
+    )
+
+
+def _restore_curve(saved: np.ndarray) -> np.ndarray:
+    return np.array(saved, float).reshape(KNOTS + 2)

@@ -8,17 +8,27 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.arguments import as_record, as_sample, default_names, plain, positive_number
+from lazyctl.arguments import (
+    as_record,
+    as_sample,
+    default_names,
+    plain,
+    positive_number,
+    whole_number,
+)
 from lazyctl.local.rule import PlantRule, Rule
 from lazyctl.models.description import Description
 from lazyctl.models.findings import Findings
 from lazyctl.models.form import Form
 from lazyctl.models.lagged import Lagged
+from lazyctl.models.paced import Paced
 from lazyctl.models.simulation import saturation_bounds
 from lazyctl.storage.archive import State
 from lazyctl.storage.saveable import Saveable
 from lazyctl.tapes.record import Record, read_record
 from lazyctl.tapes.structure import LagSpec, Structure, expand_lags
+
+_LONGEST_PERIOD = 10_000
 
 
 class Model(Saveable):
@@ -41,6 +51,7 @@ class Model(Saveable):
         delay: int | Sequence[int] | None = None,
         d_lags: LagSpec | None = None,
         d_delay: int | Sequence[int] | None = None,
+        period: int = 1,
         dt: float | None = None,
         y_names: Sequence[str] | None = None,
         u_names: Sequence[str] | None = None,
@@ -63,7 +74,7 @@ class Model(Saveable):
         names = {"y": y_names, "u": u_names, "d": d_names}
         self._option_names = {s: [n] if isinstance(n, str) else plain(n) for s, n in names.items()}
         self.given_names = dict(self._option_names)
-        self._given_dt = dt
+        self._given_dt, self._period = dt, whole_number(period, "period", 1, _LONGEST_PERIOD)
         self.dt = dt
         saturation_bounds(saturation, None)
         self._saturation = plain(saturation)
@@ -121,10 +132,10 @@ class Model(Saveable):
         record.refuse_transposed()
         form = self._fitted_form(record)
         if form.n_samples < 2:
-            depth = form.structure.depth
             raise ValueError(
                 f"too little data: u and y have {len(record.tape)} rows, but lags up to "
-                f"{depth} need {depth + 2} in a row with no gap. Log more, or use fewer lags"
+                f"{form.structure.depth} need {form.least_rows} in a row with no gap. "
+                "Log more, or use fewer lags"
             )
         self._adopt(form)
         self._take_labels(record, np.ndim(y) == 1)
@@ -210,6 +221,7 @@ class Model(Saveable):
         options: State = {"y_lags": y_lags, "u_lags": u_lags, "d_lags": d_lags}
         options |= {"dt": self._given_dt, "saturation": plain(self._saturation)}
         options |= {"delay": delay, "d_delay": d_delay} | self._rule.options()
+        options |= {"period": self._period} if self._period > 1 else {}
         return options | {f"{signal}_names": names for signal, names in self._option_names.items()}
 
     def read_sample(self, values: Any, name: str, signal: str | None = None) -> np.ndarray:
@@ -255,7 +267,8 @@ class Model(Saveable):
 
     def _summary(self) -> str:
         lags = (f"{s}_lags={plain(lags)}" for s, lags in self.lags.items() if lags)
-        return f"{', '.join(lags)}, dt={self.dt}, {self.n_samples} samples"
+        period = f", period={self._period}" * (self._period > 1)
+        return f"{', '.join(lags)}{period}, dt={self.dt}, {self.n_samples} samples"
 
     def _require_samples(self) -> None:
         if not self.n_samples:
@@ -271,6 +284,8 @@ class Model(Saveable):
 
     def _new_form(self, structure: Structure, bounds: np.ndarray) -> Any:
         """A form that is still to be fitted or restored."""
+        if self._period > 1:
+            return Paced(structure, bounds, self._period)
         return Lagged(structure, bounds)
 
     def _blank_form(self, channels: Mapping[str, int]) -> Any:
@@ -316,13 +331,15 @@ class Model(Saveable):
                 f"rows, and no more than u has ({rows})"
             )
         tape, oldest = record.tape, start - form.first_rows
-        gaps = np.isnan(tape[oldest:, np.unique(form.structure.columns)]).any(axis=1)
+        gaps = np.isnan(tape[oldest:, form.needed_columns]).any(axis=1)
         gaps[1:] |= record.starts[oldest + 1 :]
         if gaps.any():
             raise ValueError(
                 f"row {oldest + gaps.argmax()} of u, y or d is not finite, or follows a skip: "
                 "run each stretch between gaps on its own"
             )
+        # A run may look further back than it must, but not into an earlier stretch.
+        tape[: np.flatnonzero(record.starts).max(initial=0), len(form.structure.y) :] = np.nan
         return form, tape, start
 
     def _state(self) -> State:

@@ -46,6 +46,11 @@ class Block:
         """Whether the outputs feed back into the states, as in a NARX model."""
         return bool(self.transition[:, self.states : self.states + len(self.outputs)].any())
 
+    @property
+    def integrates(self) -> bool:
+        """Whether a readout integrates or is unstable, and so has no rest of its own."""
+        return bool((self.transition[self.readouts, self.readouts] >= 1 - 1e-12).any())
+
 
 def lag_block(structure: Structure, learner: Learner | None, period: int = 1) -> Block:
     """All outputs from lagged signals.

@@ -1,6 +1,7 @@
 """What a model's arithmetic must provide, whatever its kind."""
 
 from abc import ABC, abstractmethod
+from typing import Self
 
 import numpy as np
 
@@ -32,12 +33,31 @@ class Form(ABC):
         """The fewest measured rows that a free run can start from."""
         return self.structure.depth
 
+    @property
+    def lead_in(self) -> int:
+        """The most measured rows that a free run makes use of."""
+        return self.structure.depth
+
+    @property
+    def least_rows(self) -> int:
+        """The shortest log to fit."""
+        return self.structure.depth + 2
+
+    @property
+    def needed_columns(self) -> np.ndarray:
+        """Those of a tape that a free run allows no gap in."""
+        return np.unique(self.structure.columns)
+
     @abstractmethod
     def blocks(self) -> tuple[Block, ...]: ...
 
     @abstractmethod
     def statistics(self) -> dict[str, np.ndarray]:
         """The fields of `Description` that the data give."""
+
+    @abstractmethod
+    def refitted(self, tape: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> Self:
+        """A copy whose local models hold only the samples of the rows that a mask marks."""
 
     @abstractmethod
     def learn(self, tape: np.ndarray, starts: np.ndarray) -> None:

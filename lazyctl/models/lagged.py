@@ -1,5 +1,6 @@
 """Local models of the next outputs, from the rows just before."""
 
+import copy
 from typing import Self
 
 import numpy as np
@@ -40,6 +41,13 @@ class Lagged(Form):
         self.learner = Learner.fit(rule, *self._samples(tape, starts))
         self._remember(tape, starts)
         return self
+
+    def refitted(self, tape: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> Self:
+        twin, times = copy.copy(self), self.structure.sample_times(tape, starts)
+        times = times[rows[times]]
+        targets = tape[times, : len(self.structure.y)] - self._known_part(tape, times)
+        twin.learner = Learner.fit(self.learner.rule, self.structure.cut(tape, times), targets)
+        return twin
 
     def learn(self, tape: np.ndarray, starts: np.ndarray) -> None:
         tape = np.vstack([self._recent, tape])

@@ -1,5 +1,6 @@
 """A plant model with no equations."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -9,11 +10,16 @@ from lazyctl.forecasting.backtest import Backtest
 from lazyctl.forecasting.ensemble import Method
 from lazyctl.forecasting.outlook import Forecast
 from lazyctl.local.learner import Learner
+from lazyctl.models.backbone import Backbone
 from lazyctl.models.base import Model
 from lazyctl.models.equilibrium import Equilibrium, find_equilibrium, linear_model
+from lazyctl.models.form import Form
+from lazyctl.models.on_backbone import OnBackbone
 from lazyctl.models.planned_inputs import backtest_plant, forecast_plant
+from lazyctl.models.simulation import saturation_bounds
 from lazyctl.models.swapping import input_for
 from lazyctl.storage.archive import State
+from lazyctl.tapes.record import read_record
 from lazyctl.tapes.structure import Structure
 
 if TYPE_CHECKING:
@@ -32,6 +38,10 @@ class NARX(Model):
         `d` holds measured disturbances, with as many lags as `u` by default.
     delay, d_delay : int or one per channel
         The newest lag: 1, the default, is an ordinary sampled plant, and 0 is feedthrough.
+    period : int
+        For a log sampled much faster than the plant moves: about a tenth of its settling time, in
+        rows. Each lag after the delay is then a filter that delays by this many rows, and each
+        sample is the mean of as many. Every method still works at the log's rate.
     dt : float, optional
         The sample time. A pandas index of times supplies it, in seconds.
     y_names, u_names, d_names : list of str, optional
@@ -101,7 +111,19 @@ class NARX(Model):
         return linear_model(self, u, y, d)
 
     def __repr__(self) -> str:
+        if self.channels and isinstance(self.form, OnBackbone):
+            paths = sum(len(response.paths) for response in self.form.backbone)
+            return (
+                f"<NARX on a backbone of {paths} path(s), {len(self.form.learners)} of "
+                f"{self.channels['y']} output(s) corrected, dt={self.dt}, {self.n_samples} samples>"
+            )
         return f"<NARX {self._summary()}>"
+
+    def _restored_form(self, state: State) -> Form:
+        if "backbone" in state:
+            bounds = saturation_bounds(self._saturation, state["channels"]["y"])
+            return OnBackbone.restored(state, bounds)
+        return super()._restored_form(state)
 
     @classmethod
     def _restore(cls, state: State, **callables: Any) -> Self:
@@ -125,3 +147,30 @@ class NARX(Model):
     def _fitted(self) -> Learner:
         self._require_samples()
         return self._learner
+
+
+def model_on_backbone(
+    backbone: Backbone,
+    u: ArrayLike,
+    y: ArrayLike,
+    d: ArrayLike | None = None,
+    *,
+    groups: Any = None,
+    corrected: Sequence[bool],
+    dt: float | None = None,
+    saturation: Any = None,
+) -> NARX:
+    """A model of the log that the backbone was fitted to.
+
+    Each output that is `corrected` gets a local model of what the backbone leaves, if the log is
+    long enough to choose its regressors. `cross_runs.held_out` validates a model of any kind.
+    """
+    record = read_record(u, y, d, groups)
+    if len(corrected) != len(backbone):
+        raise ValueError(f"corrected has {len(corrected)} entries for {len(backbone)} output(s)")
+    form = OnBackbone(backbone, record.channels, saturation_bounds(saturation, len(backbone)))
+    lags: dict[str, Any] = {f"{s}_lags": getattr(form.structure, s) or None for s in "yud"}
+    model = NARX(dt=dt, saturation=saturation, **lags)
+    model._adopt(form.fit(corrected, record.tape, record.starts))
+    model._take_labels(record, np.ndim(y) == 1)
+    return model

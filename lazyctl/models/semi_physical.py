@@ -53,6 +53,8 @@ class SemiPhysical(Model):
 
     def __init__(self, physics: Callable[..., ArrayLike], **options: Any) -> None:
         super().__init__(**_DEFAULTS | options)
+        if self._period > 1:
+            raise ValueError("physics predicts one row ahead, so a SemiPhysical takes no period")
         self._physics = physics
         self._check_callables()
 
