@@ -1,4 +1,4 @@
-"""Free-run test error of `identify` on public plant records, beside ARX and SysIdentPy.
+"""Free-run test error of `identify` on public plant records, beside ARX, N4SID and SysIdentPy.
 
 Every method sees the training record only, and may let u[t] reach y[t]. The peers choose their
 orders by a free run over the last 30% of that record, and are then fitted to all of it.
@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import product
-from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -33,12 +33,12 @@ def rmse(simulate: Simulator, split: Split) -> np.ndarray:
     return np.where(np.isfinite(errors), errors, np.inf)
 
 
-def validated(fits: dict[str, Fit], split: Split, *inner: Split) -> tuple[Simulator, str]:
-    """The fit that does best on the inner splits, made again on the whole training record."""
+def validated(fits: dict[str, Fit], split: Split) -> tuple[Simulator, str]:
+    """The fit that does best on the inner split, made again on the whole training record."""
+    inner = split.inner()
 
     def error(key: str) -> float:
-        errors = [rmse(fits[key](part.u, part.y), part) for part in inner or [split.inner()]]
-        return float(np.mean(errors / split.y.std(axis=0)))
+        return float(np.mean(rmse(fits[key](inner.u, inner.y), inner) / split.y.std(axis=0)))
 
     best = min(fits, key=error)
     return fits[best](split.u, split.y), best
@@ -56,6 +56,35 @@ def fit_arx(u: np.ndarray, y: np.ndarray, order: int) -> Simulator:
         for t in range(len(first), len(u)):
             y[t] = regressors(u, y, t) @ coefficients
         return y
+
+    return simulate
+
+
+def fit_n4sid(u: np.ndarray, y: np.ndarray, block_rows: int, order: int) -> Simulator:
+    """On standardised signals. Its own Kalman filter runs through the warm-up."""
+    import pandas as pd
+    from nfoursid.kalman import Kalman
+    from nfoursid.nfoursid import NFourSID
+
+    outputs, both = y.shape[1], np.hstack([y, u])
+    mean, scale = both.mean(axis=0), both.std(axis=0)
+    frame = pd.DataFrame((both - mean) / scale).rename(columns=str)
+    fit = NFourSID(frame, list(frame)[:outputs], list(frame)[outputs:], block_rows)
+    # It asks for a square matrix as large as the log is long, and uses only the first rows.
+    with mock.patch("numpy.linalg.svd", partial(np.linalg.svd, full_matrices=False)):
+        fit.subspace_identification()
+        system, covariance = fit.system_identification(rank=order)
+
+    def simulate(u: np.ndarray, first: np.ndarray) -> np.ndarray:
+        u, y = (u - mean[outputs:]) / scale[outputs:], np.zeros((len(u), outputs))
+        y[: len(first)] = (first - mean[:outputs]) / scale[:outputs]
+        kalman = Kalman(system, covariance)
+        for t in range(len(first)):
+            kalman.step(y[t, :, None], u[t, :, None])
+        x = kalman.x_predicteds[-1][:, 0]
+        for t in range(len(first), len(u)):
+            y[t], x = system.c @ x + system.d @ u[t], system.a @ x + system.b @ u[t]
+        return y * scale[:outputs] + mean[:outputs]
 
     return simulate
 
@@ -93,28 +122,19 @@ def lazy(split: Split) -> tuple[Simulator, str]:
     return model.simulate, f"{facts['lags']} {rule} linear_suffices={facts['linear_suffices']}"
 
 
-def grid(split: Split) -> tuple[Simulator, str]:
-    """A plain `NARX`, chosen by long free runs over both ends of the training record."""
-
-    def fit(u: np.ndarray, y: np.ndarray, **options: Any) -> Simulator:
-        return lazyctl.NARX(ridge=(3e-3, 0.1), **options).fit(u, y).simulate
-
-    lags = [[1, 2, 3], [1, 2, 4, 8], [1, 3, 6, 10], [1, 3, 6, 10, 15, 20]]
-    choices = [
-        {"y_lags": [y], "u_lags": [u] * split.u.shape[1], "degree": degree, "k": k}
-        for y, u, degree, k in product(lags, lags, (1, 2), (60, 120, 240))
-    ]
-    fits: dict[str, Fit] = {str(options): partial(fit, **options) for options in choices}
-    return validated(fits, split, split.inner(), split.inner_start())
-
-
-def arx10(split: Split) -> tuple[Simulator, str]:
-    return fit_arx(split.u, split.y, 10), "order 10"
-
-
 def arx(split: Split) -> tuple[Simulator, str]:
     orders = (1, 2, 3, 5, 8, 10, 15, 20)
     return validated({f"order {n}": partial(fit_arx, order=n) for n in orders}, split)
+
+
+def n4sid(split: Split) -> tuple[Simulator, str]:
+    channels = split.u.shape[1] + split.y.shape[1]
+    fits: dict[str, Fit] = {
+        f"{rows} block rows, order {order}": partial(fit_n4sid, block_rows=rows, order=order)
+        for rows, order in product((3, 5, 10, 20), (1, 2, 3, 4, 6, 8, 12))
+        if order < rows * split.y.shape[1] and 3 * rows * channels < len(split.u)
+    }
+    return validated(fits, split)
 
 
 def sysidentpy(split: Split) -> tuple[Simulator, str]:
@@ -128,7 +148,7 @@ def sysidentpy(split: Split) -> tuple[Simulator, str]:
     return validated(fits, split)
 
 
-METHODS = {"identify": lazy, "arx": arx, "arx10": arx10, "sysidentpy": sysidentpy, "grid": grid}
+METHODS = {"identify": lazy, "arx": arx, "n4sid": n4sid, "sysidentpy": sysidentpy}
 
 
 def main() -> None:

@@ -75,7 +75,7 @@ class Whitener:
         for first, length in zip(readings.firsts, readings.lengths, strict=True):
             part = columns[:, first : first + length]
             gram = part @ part.T
-            sizes = np.sqrt(np.diag(gram)) + 1e-300
+            sizes = np.sqrt(np.diag(gram)) + 1e-100
             values, vectors = np.linalg.eigh(gram / np.outer(sizes, sizes))
             mixing = (vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9])).T / sizes
             self._segments.append((slice(first, first + length), mixing @ part, mixing))
