@@ -1,11 +1,12 @@
 """Fit a backbone to a log: a transfer function with its own dead time for each path."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
-from lazyctl.identification.transfer.growth import SLOW, Growth
+from lazyctl.identification.transfer.growth import Growth
 from lazyctl.identification.transfer.readings import Readings, readings_of
 from lazyctl.identification.transfer.scan import Scanner
 from lazyctl.identification.transfer.units import response_of
@@ -14,6 +15,10 @@ from lazyctl.models.backbone import Backbone, Response
 from lazyctl.tapes.record import Record
 
 _CLEAR = 4.0  # standard errors
+_TRANSIENTS = 4  # parameters of a start that is not at rest
+# In the output's time scales
+_SHORT = 15  # a test
+_SLOW, _ENDLESS = 0.9, 10  # a lag that may be an integrator, and one that probably is
 
 
 def fit_backbone(
@@ -40,9 +45,7 @@ def fit_backbone(
     }
     _share_valves(list(growths.values()))
     return tuple(
-        response_of(growths[output].sketch, growths[output].criterion)
-        if output in growths
-        else _unmoved(record.tape[:, output])
+        _response(growths[output]) if output in growths else _unmoved(record.tape[:, output])
         for output in range(outputs)
     )
 
@@ -51,38 +54,50 @@ def _grown(
     readings: Readings, signs: np.ndarray, integrates: bool | None, earliest: float
 ) -> Growth:
     """The better of a model that settles, and one that integrates or is unstable."""
-    scanner = Scanner(readings)
+    growth = functools.partial(Growth, Scanner(readings), signs, earliest)
+    running = growth(poled=True, may_be_unstable=not integrates)
     if integrates:
-        growth = Growth(scanner, signs, earliest, 0.0, free=False)
-        growth.outline()
-        growth.refine()
-        return growth
-    settling = Growth(scanner, signs, earliest, None, free=False)
+        running.outline()
+        running.refine()
+        return running
+    settling = growth()
     settling.outline()
-    outlined = settling.deviance
+    if readings.lengths.max() * readings.period < _SHORT * readings.scale:
+        # An unknown start could explain much of a short test, and most begin at rest.
+        rested = growth(from_rest=True)
+        rested.outline()
+        price = min(rested.criterion.price, settling.criterion.price)
+        if rested.deviance < settling.deviance + price * _TRANSIENTS / 2:
+            settling = rested
+    outlined = settling.widened().deviance
     settling.refine()
-    running = Growth(scanner, signs, earliest, 0.0, free=True)
     running.drivers = [term.driver.number for term in settling.sketch.terms] or settling.drivers
     running.outline()
     roots = [root for term in settling.sketch.terms for root in term.roots]
-    slow = any(abs(root) * readings.scale < SLOW for root in roots)
-    if not (slow or running.deviance < outlined + 2 * running.criterion.price):
+    longest = max((1 / abs(root) / readings.scale for root in roots), default=_SLOW)
+    may_integrate = integrates is None and longest >= _SLOW
+    if not (longest >= _SLOW or (running.sketch.pole and running.deviance < outlined)):
         return settling
     running.drivers = settling.drivers
     running.refine()
-    if not running.sketch.pole:
-        # An integrator that a zero cancels is a settling model in a worse form, and a lag so slow
-        # that its gain is unknown is an integrator.
-        if integrates is not None or not _has_clear_gain(running):
-            return settling
-        if slow and not _has_clear_gain(settling):
-            return running
-    price = min(growth.criterion.price for growth in (settling, running)) / 2
-    return min(settling, running, key=lambda growth: growth.evidence_against(price))
+    # An integrator that a zero cancels is a settling model in a worse form.
+    if not (running.sketch.pole or (may_integrate and _has_clear_gain(running))):
+        return settling
+    wide = settling.widened(refitted=True)
+    price = min(wide.criterion.price, running.criterion.price)
+    handicap = price / 2 * max(running.sketch.size - wide.sketch.size, 0)
+    if longest > _ENDLESS and not _has_clear_gain(settling):
+        handicap = -2 * price
+    return running if running.deviance + handicap < wide.deviance else settling
+
+
+def _response(growth: Growth) -> Response:
+    wide = growth.widened()
+    return response_of(growth.sketch, growth.criterion, wide.criterion)
 
 
 def _has_clear_gain(growth: Growth) -> bool:
-    response = response_of(growth.sketch, growth.criterion)
+    response = response_of(growth.sketch, growth.criterion, growth.criterion)
     doubts = np.sqrt(np.diag(response.covariance))
     return any(abs(p.numerator[-1]) > _CLEAR * doubts[i] for i, p in enumerate(response.paths))
 

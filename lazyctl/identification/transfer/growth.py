@@ -1,5 +1,6 @@
 """Grow one output's model a piece at a time, keeping each piece that pays for its parameters."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Iterator
@@ -12,9 +13,10 @@ from lazyctl.identification.transfer.scan import Scanner
 from lazyctl.identification.transfer.terms import Term, lags_of
 from lazyctl.identification.transfer.whitening import EXACT, Spectrum, Whitener
 
-SLOW = 0.5  # a pole below this, per time scale, may be an integrator in disguise
+_SLOW = 0.5  # per time scale: a pole whose transient outlasts the usual ones
 _HIGHEST_ORDER = 4
 _ROUNDS = 4
+_FEWEST = 40  # independent errors that any log is taken to hold
 _PATH = 0.7  # the share of its price that a path must earn to stay
 _HIDDEN = 0.8  # the share of a saving that a spectrum fitted without it can hide
 _RINGS = 0.5  # the damping below which a starting transient is no plain decay
@@ -24,44 +26,57 @@ class Growth:
     """The best model so far, and the criterion that its own errors call for."""
 
     def __init__(
-        self, scanner: Scanner, signs: np.ndarray, earliest: float, pole: float | None, free: bool
+        self,
+        scanner: Scanner,
+        signs: np.ndarray,
+        earliest: float,
+        *,
+        poled: bool = False,
+        may_be_unstable: bool = False,
+        from_rest: bool = False,
     ) -> None:
-        self.scanner, readings = scanner, scanner.readings
+        self.scanner, readings, pole = scanner, scanner.readings, 0.0 if poled else None
         self.sketch = Sketch(readings, pole=pole)
-        self.may_be_unstable = free
+        self.may_be_unstable, self.from_rest, self.narrow = may_be_unstable, from_rest, not poled
         self.drivers = [driver for driver in readings.drivers if signs[driver] != 0]
         width = min(readings.period / readings.scale, 1.0)
         spectrum = Spectrum(width, 0.1 * width, math.exp(-width) if pole is None else 1.0)
-        whitener = Whitener(readings, spectrum, pole is not None, [])
+        whitener = Whitener(readings, spectrum, poled, None if from_rest else [])
         # A spectrum fitted to the bare readings would explain the drivers' effect away.
         self.criterion = Criterion(whitener, signs, earliest, EXACT**2, 1.0)
         self.deviance = math.inf
 
-    def evidence_against(self, price: float) -> float:
-        """Comparable between models with different poles and spectra. Less is better."""
-        return self.deviance + price * self.sketch.size
+    def widened(self, *, refitted: bool = False) -> "Growth":
+        """A copy under the likeliest spectrum, however wide."""
+        twin = copy.copy(self)
+        twin.narrow = False
+        twin.reweigh()
+        twin.polish() if refitted else twin.reweigh()
+        return twin
 
     def reweigh(self) -> None:
         """Fit the spectrum to what the model now leaves."""
         sketch, old, readings = self.sketch, self.criterion, self.sketch.readings
         spectrum, self.deviance = self._likeliest(sketch)
         roots = [root for term in sketch.terms for root in term.roots]
-        slow = [root for root in roots if not root.imag and -root.real * readings.scale < SLOW]
+        slow = [root for root in roots if not root.imag and -root.real * readings.scale < _SLOW]
         ringing = [root for root in roots if root.imag > 0 and -root.real < _RINGS * abs(root)]
         lasting = sorted(slow + ringing, key=lambda root: -root.real)[:3]
-        whitener = Whitener(readings, spectrum, sketch.pole is not None, lasting)
+        whitener = Whitener(
+            readings, spectrum, sketch.pole is not None, None if self.from_rest else lasting
+        )
         errors = whitener(sketch.residuals)
         variance = errors @ errors / whitener.count + EXACT**2
         self.criterion = Criterion(whitener, old.signs, old.earliest, variance, 1.0)
         if sketch.terms:
             _, actual, curvature = self.criterion.covariances(sketch)
             inflation = np.sum(actual * curvature) / (sketch.size * variance)
-            inflation = np.clip(inflation, 1, max(whitener.count / 200, 1))
+            inflation = np.clip(inflation, 1, max(whitener.count / _FEWEST, 1))
             self.criterion = dataclasses.replace(self.criterion, inflation=float(inflation))
 
     def _likeliest(self, sketch: Sketch) -> tuple[Spectrum, float]:
         memory = None if sketch.pole is None else math.exp(-sketch.pole * sketch.readings.period)
-        return self.criterion.whitener.likeliest(sketch.residuals, memory)
+        return self.criterion.whitener.likeliest(sketch.residuals, memory, self.narrow)
 
     def polish(self) -> None:
         self.sketch = self.criterion.descended(self.sketch)
@@ -97,6 +112,11 @@ class Growth:
             if not (restless or (bent and not turn)):
                 break
         self._simplify()
+        # Beside a large drift, a weak path shows only at high frequencies.
+        if self.narrow and len(self.sketch.terms) < len(self.drivers):
+            wide = self.widened()
+            wide._add_paths()
+            self.sketch = wide.sketch
         self.polish()
 
     def offer(self, trial: Sketch, *, jointly: bool = False) -> bool:
@@ -135,6 +155,8 @@ class Growth:
                 continue
             start = next(start for start in starts if start.saving >= 0.8 * best)
             trial = criterion.scaled(sketch, start.term)
+            if sketch.terms:  # where drivers move together, the others have taken up its effect
+                trial = criterion.descended(trial, steps=2)
             if self.deviance == math.inf or (not self.offer(trial) and known):
                 trial = criterion.descended(trial, fixed=len(trial.terms) - 1)
                 self.sketch = trial if trial.terms[-1].gain else sketch

@@ -11,7 +11,8 @@ from lazyctl.kernels.prediction.curves import KNOTS, knots, straight_curve
 from lazyctl.models.backbone import Path, Response
 
 
-def response_of(sketch: Sketch, criterion: Criterion) -> Response:
+def response_of(sketch: Sketch, criterion: Criterion, likeliest: Criterion) -> Response:
+    """The sketch was fitted by `criterion`. The other has the spectrum of its errors."""
     readings, stride = sketch.readings, sketch.readings.stride
     centres = [float(term.driver.places.heights(term.bends).mean()) for term in sketch.terms]
     # The terms were simulated from their drivers' first values, and the paths work about the means.
@@ -20,7 +21,7 @@ def response_of(sketch: Sketch, criterion: Criterion) -> Response:
         for term, centre in zip(sketch.terms, centres, strict=True)
     )
     if sketch.pole is None:
-        sensor = _sensor(sketch, criterion, offset)
+        sensor = _sensor(sketch, offset)
     else:
         sensor = _inverted_sensor(sketch)
         if sketch.terms:  # one valve's zero takes the load that the drivers balance
@@ -30,7 +31,7 @@ def response_of(sketch: Sketch, criterion: Criterion) -> Response:
             strongest = int(np.argmax([abs(term.gain) for term in sketch.terms]))
             centres[strongest] -= (drift - offset) / (sketch.terms[strongest].gain or np.inf)
     order = np.argsort([term.driver.number for term in sketch.terms]).astype(int)
-    noise, wander = _disturbances(sketch, criterion)
+    noise, wander = _disturbances(sketch, likeliest)
     both = np.r_[order, order + len(order)]
     return Response(
         paths=tuple(_path(sketch, sketch.terms[i], centres[i]) for i in order),
@@ -62,7 +63,7 @@ def _path(sketch: Sketch, term: Term, centre: float) -> Path:
     )
 
 
-def _sensor(sketch: Sketch, criterion: Criterion, offset: float) -> np.ndarray:
+def _sensor(sketch: Sketch, offset: float) -> np.ndarray:
     readings, low, span = sketch.readings, sketch.total.min(), np.ptp(sketch.total)
     if not span:
         ends = readings.deviation * np.array([readings.y.min(), readings.y.max()])

@@ -17,6 +17,7 @@ from lazyctl.identification.transfer.readings import Readings
 
 EXACT = 1e-4  # errors below this share of an output's deviation are all as good
 _WIDEST = 8.0  # a bandwidth at which the noise no longer matters
+_NARROW = {"load": 2.0, "walk": 4.0}  # the widest, in radians per time scale
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,21 +56,22 @@ class Whitener:
     """Also removes what each segment's unknown level and starting state could explain."""
 
     def __init__(
-        self, readings: Readings, spectrum: Spectrum, poled: bool, lasting: list[complex]
+        self, readings: Readings, spectrum: Spectrum, poled: bool, lasting: list[complex] | None
     ) -> None:
         """If `poled`, residuals come with the factor (1 - memory q⁻¹) already applied.
 
         `lasting` are poles of the model whose transients are no decays on the output's time scale.
+        With None, each segment starts at rest.
         """
         self.readings, self.spectrum, self.poled = readings, spectrum, poled
         elapsed = readings.elapsed
         modes = [np.exp(-elapsed / (share * readings.scale)) for share in (0.15, 0.5, 1.5)]
-        for root in lasting:
+        for root in lasting or []:
             wave = np.exp(root * elapsed)
             modes += [wave.real, wave.imag] if root.imag else [wave.real]
         # A steady drift: with a pole, the load that the drivers balance.
         modes.append(1.0 * readings.intervals if poled else elapsed / elapsed.max())
-        self._modes = np.array(modes)
+        self._modes = np.array(modes)[: 0 if lasting is None else None]
         columns = np.vstack([self._filtered(spectrum, self._modes), *self._start_up(spectrum)])
         self._segments = []
         for first, length in zip(readings.firsts, readings.lengths, strict=True):
@@ -109,27 +111,37 @@ class Whitener:
         count = len(white) - 2 * len(firsts)
         return count * math.log(max(left, 0) / count + EXACT**2) + float(np.sum(np.log(volume)))
 
-    def likeliest(self, residuals: np.ndarray, memory: float | None) -> tuple[Spectrum, float]:
-        """The spectrum that fits best, and its deviance. `memory` is searched if None."""
+    def likeliest(
+        self, residuals: np.ndarray, memory: float | None, narrow: bool
+    ) -> tuple[Spectrum, float]:
+        """The spectrum that fits best, and its deviance. `memory` is searched if None.
+
+        What a model misses is smooth, so it passes for a wide disturbance, whose filter would turn
+        the fit to frequencies far above the plant's own. A `narrow` spectrum does not.
+        """
         readings, settled = self.readings, self.settled(residuals)
         deviance = functools.cache(lambda spectrum: self.deviance(spectrum, settled))
         best = dataclasses.replace(self.spectrum, memory=memory or self.spectrum.memory)
-        narrowest = 0.3 / readings.lengths.max()
+        narrowest, own = 0.3 / readings.lengths.max(), readings.period / readings.scale
+        widest = {
+            name: min(most * own, _WIDEST) if narrow else _WIDEST for name, most in _NARROW.items()
+        }
+
+        best = dataclasses.replace(best, **{n: min(getattr(best, n), widest[n]) for n in widest})
 
         def tried(name: str, values: np.ndarray) -> Spectrum:
             others = [dataclasses.replace(best, **{name: float(value)}) for value in values]
             return min([best, *others], key=deviance)
 
-        widths = np.geomspace(narrowest, _WIDEST, 8)
-        for name in ("load", "walk"):
-            best = tried(name, widths)
+        for name, most in widest.items():
+            best = tried(name, np.geomspace(narrowest, most, 5 if narrow else 8))
         if memory is None:
             times = np.array([0.05, 0.15, 0.4, 1.0]) * readings.scale / readings.period
             best = tried("memory", np.exp(-1 / np.maximum(times, 0.3)))
         for factor in (2.0, 1.4, 1.2):
-            for name in ("load", "walk"):
+            for name, most in widest.items():
                 near = getattr(best, name) * np.array([factor, 1 / factor])
-                best = tried(name, near.clip(narrowest, _WIDEST))
+                best = tried(name, near.clip(narrowest, most))
         return best, deviance(best)
 
     def _filtered(self, spectrum: Spectrum, values: np.ndarray) -> np.ndarray:
