@@ -1,193 +1,271 @@
-"""Allocate a loop's kernel state for a model, and take it to and from a snapshot."""
+"""Allocate a loop's kernel state for a model."""
 
+import ctypes
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from lazyctl.controllers.timing import Timing, physics_slopes, rest_matrix, usual_drives
 from lazyctl.kernels.compiler.simd import WIDTH, aligned
-from lazyctl.kernels.compiler.struct import Struct
-from lazyctl.kernels.estimation.change import Revision
-from lazyctl.kernels.estimation.filter_bank import FILTERS, Estimator
+from lazyctl.kernels.estimation.jumps import Jumps
+from lazyctl.kernels.estimation.kalman import Filter
 from lazyctl.kernels.estimation.sensors import Sensors
 from lazyctl.kernels.prediction.cache import Cache
-from lazyctl.kernels.prediction.gains import Gains
-from lazyctl.kernels.prediction.rollout import Rollout
+from lazyctl.kernels.prediction.curves import KNOTS, knots, straight_curve
+from lazyctl.kernels.prediction.dynamics import Dynamics, Tape
 from lazyctl.kernels.step.probe import Probe
-from lazyctl.kernels.step.state import Loop
+from lazyctl.kernels.step.state import LAW_FAILED, Loop, Race, Watch
 from lazyctl.local.learner import Learner
-from lazyctl.storage.archive import State
-from lazyctl.storage.saveable import restore_array
-from lazyctl.tapes.structure import Structure
+from lazyctl.models.block import Block
+from lazyctl.models.description import Description
 
-_SLOTS = 512
-_MODEL_FIELDS = ("coefficients", "variances", "novelties", "radii")
-_CARRIED: dict[type[Struct], str] = {
-    Loop: "u_span y_scale horizon ready unsuited age blind clean steady stalled rescues retreating "
-    "u_rest history u plan last_setpoint setpoint_range setpoint_changes last_x alarm next_era "
-    "excused changed misfit restlessness wariness flags",
-    Estimator: "clock means covariances beliefs noise distrust motion wander trend predicted",
-    Sensors: "last resolution repeats changes missed frozen pegged spikes",
-    Probe: "longest_hold draws steps boldness retreating centre offset excess holds",
-    Revision: "covariances origin added",
-    Rollout: "tape slopes variances",
-    Cache: "cursor fits capped vacancy wear",
-}
+SLOTS = 256  # of cached local models
+_BIAS_BEATS = 8.0  # the time constant in which a model's passing error is forgotten
+_LEAST_PATIENCE = 20
+# How far a plant may change, as deviations: of a gain, a dead time, the speed, and a curve's shape
+_GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.5, 0.3, 0.2, 0.1
 
 
-def new_cache(learner: Learner, budget: int, causes: np.ndarray, count: int) -> Cache:
-    """`causes` numbers the regressors by signal; the gains of the first `count` are guarded."""
-    steering = np.where((causes >= 0) & (causes < count), causes, -1)
-    slots = (_SLOTS + 2 * budget) // (2 * WIDTH) * 2 * WIDTH
-    outputs = learner.memory.outputs
+def new_cache(learner: Learner, budget: int, slots: int) -> Cache:
+    slots = (slots + 2 * budget) // (2 * WIDTH) * 2 * WIDTH
     fitter, models = learner.workspace(slots)
     return Cache(
         fitter=fitter,
         models=models,
-        gains=Gains(
-            steering=steering,
-            slopes=np.zeros((outputs, len(causes))),
-            overall=np.zeros((outputs, count)),
-            direction=np.zeros(fitter.problem.sizes[-1]),
-        ),
         budget=budget,
+        allowed=budget,
         vacancy=np.full(slots, np.inf),
         wear=np.zeros(slots),
         distances=aligned(slots),
     )
 
 
-def new_loop(cache: Cache, structure: Structure, horizon: int, seed: int) -> Loop:
-    """A loop that can plan up to `horizon` steps, with its settings still to be filled in."""
-    outputs, inputs, n = len(structure.y), len(structure.u), len(structure.lags)
-    delay, now = min(structure.delays), structure.depth
-    # An input that the model ignores still gets a load, which nothing ever moves.
-    spans = [range(1, max(lags, default=1) + 1) for lags in structure.y]
-    spans += [range(lags[0], lags[-1] + 1) if lags else range(1, 2) for lags in structure.u]
-    heads = np.cumsum([0, *map(len, spans)])
-    states = [
-        heads[column] + lag - spans[column][0] if column < len(spans) else -1
-        for column, lag in zip(structure.columns, structure.lags, strict=True)
-    ]
-    per_output = ("y", "y_min", "y_max", "last_setpoint", "excess")
-    per_input = ("u", "u_min", "u_max", "du_max", "u_span", "u_safe", "applied", "u_last", "u_rest")
-    vectors: dict[str, Any] = {name: np.full(outputs, np.nan) for name in per_output}
-    vectors |= {name: np.full(inputs, np.nan) for name in per_input}
-    return Loop(
-        rollout=Rollout(
-            cache=cache,
-            regressors=structure.regressors(),
-            tape=np.zeros((now + horizon + 2, structure.width)),
-            now=now,
-            bias=np.zeros(outputs),
-            load=np.zeros(inputs),
-            margin=2.0,
-            slopes=np.zeros((horizon + 1, outputs, n)),
-            variances=np.zeros((horizon + 1, outputs)),
-            novelties=np.zeros(horizon + 1),
-        ),
-        estimator=_new_estimator(heads, outputs),
-        sensors=Sensors(
-            last=np.full(outputs, np.nan),
-            resolution=np.full(outputs, np.inf),
-            **{
-                name: np.zeros(outputs)
-                for name in ("repeats", "changes", "missed", "frozen", "pegged", "spikes")
-            },
-        ),
-        probe=Probe(
-            longest_hold=horizon,
-            reaction=2 * delay - 1,
-            excess=np.zeros(outputs),
-            seed=seed % 2**32,
-            amplitude=np.zeros(inputs),
-            centre=np.full(inputs, np.nan),
-            offset=np.zeros(inputs),
-            holds=np.zeros(inputs),
-        ),
-        revision=Revision(
-            covariances=np.zeros((outputs, n + 1, n + 1)),
-            origin=np.zeros(n),
-            added=np.zeros((outputs, inputs)),
-            terms=np.zeros(n + 1),
-            step=np.zeros(n + 1),
-        ),
-        states=np.array(states, np.int64),
-        newest=np.array(
-            [
-                np.r_[np.flatnonzero(structure.columns == column), -1][0]
-                for column in range(outputs, structure.width)
-            ]
-        ),
-        first_lags=np.array([span[0] for span in spans[outputs:]], np.int64),
-        delay=delay,
-        y_scale=np.ones(outputs),
-        fixed_scale=False,
-        learn=True,
-        ride_through=0,
-        horizon=horizon,
-        setpoints=np.zeros((1, outputs)),
-        disturbances=np.zeros((1, len(structure.d))),
-        history=np.full((now + 2, structure.width), np.nan),
-        plan=np.zeros((horizon, inputs)),
-        setpoint_range=np.array([np.full(outputs, np.inf), np.full(outputs, -np.inf)]),
-        last_x=np.zeros(n),
-        gradient=np.zeros(n),
-        **vectors,
+def _vectors(length: int, value: float, names: str) -> dict[str, Any]:
+    return {name: np.full(length, value) for name in names.split()}
+
+
+def _lanes(length: int) -> int:
+    return -(-length // WIDTH) * WIDTH
+
+
+class Allocator:
+    """`learned` describes the same blocks as `commissioned`, with memories of their own."""
+
+    def __init__(
+        self,
+        commissioned: Description,
+        learned: Description,
+        timing: Timing,
+        horizon: int,
+        periods: Sequence[float],
+    ) -> None:
+        self.data, self.learned, self.timing = commissioned, learned, timing
+        self.horizon, self.periods = horizon, np.array(periods, float)
+        self.outputs, self.inputs = len(timing.rise), len(timing.u_span)
+
+    def loop(self, noise: np.ndarray, budget: int, slots: int, seed: int) -> Loop:
+        """With its settings still to be filled in. `noise` is each reading's variance."""
+        data, timing, outputs, inputs = self.data, self.timing, self.outputs, self.inputs
+        latest = max(block.delays.max(initial=0) for block in data.blocks)
+        now, delay = int(2.5 * latest + 2 * timing.beats.max()) + 6, int(timing.first.min())
+        drivers = len(data.mean) - outputs
+        filters = [
+            self._filter(block, self._dynamics(block, learns, budget, slots), noise)
+            for learns, blocks in enumerate((data.blocks, self.learned.blocks))
+            for block in blocks
+        ]
+        periods = np.ones(outputs) if data.reading_periods is None else data.reading_periods
+        return Loop(
+            tape=Tape(
+                drivers=np.zeros((drivers, now + self.horizon + 2)),
+                now=now,
+                expected=np.zeros((self.horizon + 2, outputs)),
+            ),
+            filters=tuple(filters),
+            sensors=Sensors(
+                last=np.full(outputs, np.nan),
+                resolution=np.full(outputs, np.inf),
+                periods=np.array(periods, float),
+                **_vectors(outputs, 0.0, "repeats changes missed frozen pegged spikes"),
+                **_vectors(outputs, 0.0, "waited gaps regular"),
+            ),
+            probe=Probe(
+                longest_hold=min(max(self.horizon, 15 + delay), 25 + delay),
+                reaction=2 * delay - 1,
+                excess=np.zeros(outputs),
+                seed=seed % 2**32,
+                **_vectors(inputs, 0.0, "amplitude centre offset holds"),
+            ),
+            watch=Watch(
+                patience=max(
+                    int(self.horizon + timing.last.max() + periods.max()), _LEAST_PATIENCE
+                ),
+                earlier=np.zeros((2, outputs)),
+                **_vectors(outputs, 0.0, "off peak corrected swings lull fleeing"),
+            ),
+            race=self._race(noise),
+            horizon=self.horizon,
+            delay=delay,
+            beat=timing.beat,
+            signs=np.sign(timing.gains),
+            mean=data.mean.copy(),
+            deviation=data.deviation.copy(),
+            low=data.low.copy(),
+            high=data.high.copy(),
+            u_span=timing.u_span.copy(),
+            u_levels=np.full((inputs, 1), np.nan),
+            setpoints=np.zeros((1, outputs)),
+            disturbances=np.zeros((1, drivers - inputs)),
+            recent=np.zeros((3, outputs)),
+            setpoint_range=np.array([np.full(outputs, np.inf), np.full(outputs, -np.inf)]),
+            gains=np.zeros((outputs, inputs)),
+            **_vectors(inputs, 1.0, "u_min u_max du_max u_safe u_active min_dwell"),
+            **_vectors(inputs, np.nan, "applied u u_rest u_last"),
+            **_vectors(inputs, 0, "u_conditions dwelt"),
+            **_vectors(outputs, 1.0, "y_min y_max y_weights y_active y_critical y_scale"),
+            **_vectors(outputs, np.nan, "y errors last_setpoint excess"),
+            **_vectors(outputs, 0, "y_conditions missing"),
+        )
+
+    def _race(self, noise: np.ndarray) -> Race:
+        """Samples are stored only where local models are the whole model, or correct physics."""
+        block = self.data.blocks[0]
+        stores = not len(block.readouts)
+        carriers = rest_matrix(block)[block.picks, : len(block.outputs)] ** 2
+        depth = np.bincount(np.abs(rest_matrix(block)).argmax(axis=1)).max()
+        return Race(
+            span=stores * int(depth * (2 * block.period - 1) + block.delays.max(initial=0) + 1),
+            period=block.period,
+            noisiness=carriers @ noise[block.outputs] / block.period,
+            measured=np.zeros(block.states + len(block.outputs)),
+            sums=np.zeros(len(block.picks) + len(block.outputs)),
+        )
+
+    def _shares(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """Each link's load, and its share. A backbone's output has one load for all its inputs."""
+        steered = block.drivers < self.inputs
+        inputs = np.where(steered, block.drivers, 0)
+        spans = self.timing.u_span[inputs] * steered
+        if not len(block.readouts):
+            return inputs, spans
+        [output] = block.outputs
+        effects = self.timing.response(output, self.timing.rise[output])[inputs] * spans
+        return 0 * inputs, spans * effects / (np.linalg.norm(effects) or 1.0)
+
+    def _dynamics(self, block: Block, learns: int, budget: int, slots: int) -> Dynamics:
+        n, m, links = block.states, len(block.outputs), len(block.drivers)
+        load_of, shares = self._shares(block)
+        loads, steps = 1 if len(block.readouts) else self.inputs, self.horizon + 2
+        sizes = [n + m, m, 2 * loads * len(self.periods), m, loads, links, links, 1, m * KNOTS]
+        *places, size = np.cumsum(sizes).tolist()
+        names = ("biases", "waves", "offsets", "loads", "gains", "lateness", "speed", "remaps")
+        layout: dict[str, Any] = dict(zip(names, places, strict=True))
+        rows, columns = np.nonzero(np.abs(block.transition) > 1e-14)
+        picks = block.picks if block.learner else block.picks[:0]
+        reads = np.r_[picks, block.readouts, np.arange(n * bool(block.physics))].astype(np.int64)
+        ranges = np.array([self.data.low[block.outputs], self.data.high[block.outputs]])
+        ranges = np.where(ranges[0] < ranges[1], ranges, [[0.0], [1.0]])
+        angles = 2 * np.pi / self.periods
+        return Dynamics(
+            outputs=block.outputs.astype(np.int64),
+            drivers=block.drivers.copy(),
+            delays=block.delays.copy(),
+            valves=block.valves.copy(),
+            pivots=usual_drives(block, self.data),
+            load_of=load_of,
+            shares=shares,
+            starts=np.searchsorted(rows, np.arange(n + 1)),
+            columns=columns.copy(),
+            weights=block.transition[rows, columns],
+            paced=block.paced.copy(),
+            sensors=block.sensors.copy(),
+            ranges=ranges,
+            saturation=self.data.saturation[:, block.outputs].copy(),
+            reads=reads,
+            caches=(new_cache(block.learner, budget, slots),) if block.learner else (),
+            physical=np.zeros((m, 1 + n * bool(block.physics))),
+            turns=np.c_[np.cos(angles), np.sin(angles)],
+            fading=1 - 1 / (_BIAS_BEATS * self.timing.beats[block.outputs].min()),
+            states=n,
+            size=size if learns else layout["gains"],
+            estimate=np.zeros(size),
+            hints=np.zeros(steps, np.int64),
+            valve_slopes=np.zeros((steps, links)),
+            slopes=np.zeros((steps, m, len(reads))),
+            remap_slopes=np.ones((steps, m)),
+            novelties=np.zeros(steps),
+            rolling=np.zeros(size),
+            known=np.zeros(n + m + links),
+            x=np.zeros(len(picks)),
+            remap=np.array([straight_curve(*pair) for pair in ranges.T]),
+            limits=np.zeros((2, m)),
+            tangents=aligned(2, n + m + links, WIDTH),
+            **layout,
+        )
+
+    def _filter(self, block: Block, dynamics: Dynamics, noise: np.ndarray) -> Filter:
+        m, timing = len(block.outputs), self.timing
+        size, moving, beat = dynamics.size, dynamics.offsets, timing.beats[block.outputs].min()
+        lanes, hypotheses = _lanes(size), (dynamics.gains - moving) * WIDTH
+        effects = [
+            [timing.peak(output, beat + delay / 2)[driver] for driver, delay in links]
+            for links in [list(zip(block.drivers, block.delays, strict=True))]
+            for output in block.outputs
+        ]
+        return Filter(
+            block=dynamics,
+            covariance=aligned(size, lanes),
+            jumps=Jumps(
+                signatures=aligned(size, hypotheses),
+                moved=aligned(moving, hypotheses),
+                lean=aligned(lanes),
+                **_vectors(hypotheses, 0.0, "priors precisions evidence chances sizes"),
+            ),
+            beat=beat,
+            rest=rest_matrix(block),
+            effects=np.array(effects, float).reshape(m, -1),
+            bias_effect=np.array([max(timing.peak(o, beat)[-1], 1.0) for o in block.outputs]),
+            change=_change(block, dynamics, beat)[: size - dynamics.gains].copy(),
+            noise=noise[block.outputs],
+            jacobian=aligned(moving, lanes),
+            product=aligned(moving, lanes),
+            **_vectors(m, 0.0, "activity distrust trend"),
+            **_vectors(lanes, 0.0, "row shared gain"),
+        )
+
+
+def _change(block: Block, dynamics: Dynamics, beat: float) -> np.ndarray:
+    """The covariance of a changed plant's gains, lateness, speed and remaps."""
+    links = len(block.drivers)
+    # With one link, the remap's slope is its gain already.
+    gains = np.full(links, _GAIN_CHANGE * (links > 1) / 2)
+    deviations = np.r_[gains, _DELAY_CHANGE * (block.delays + beat), _SPEED_CHANGE]
+    change = np.diag(np.pad(deviations, (0, len(block.outputs) * KNOTS)) ** 2)
+    places = knots(-0.5, 0.5)
+    shape = _GAIN_CHANGE**2 * np.outer(places, places)
+    shape += _SHAPE_CHANGE**2 * np.exp(-((np.subtract.outer(places, places) / 0.3) ** 2))
+    change[len(deviations) :, len(deviations) :] = np.kron(
+        np.diag(np.ptp(dynamics.ranges, axis=0) ** 2), shape
     )
+    return change
 
 
-def _new_estimator(heads: np.ndarray, outputs: int) -> Estimator:
-    states = heads[-1] + outputs
-    lanes = -(-states // WIDTH) * WIDTH
-    sources = np.arange(states)
-    sources[np.setdiff1d(np.arange(heads[-1]), heads)] -= 1
-    return Estimator(
-        heads=heads,
-        sources=sources,
-        means=aligned(FILTERS + 1, lanes),
-        covariances=aligned(FILTERS + 1, states, lanes),
-        beliefs=np.zeros(FILTERS),
-        noise=np.zeros(outputs),
-        trend=np.zeros(outputs),
-        distrust=np.ones(outputs),
-        slopes=aligned(outputs, lanes),
-        predicted=np.zeros(outputs),
-        model_error=np.zeros(outputs),
-        product=aligned(outputs, lanes),
-        vector=aligned(lanes),
-    )
+class PhysicsCaller:
+    """Lets the kernels call a block's Python `physics`. Its trouble fails the law, not the step."""
 
+    def __init__(self, block: Block, dynamics: Dynamics, loop: Loop) -> None:
+        self.with_slopes = True
 
-def snapshot(parts: dict[str, Struct]) -> State:
-    """A copy of all that the parts carry from one step to the next, cached models aside."""
-    return {
-        label: {name: _copied(getattr(part, name)) for name in _CARRIED[type(part)].split()}
-        for label, part in parts.items()
-    }
+        def call() -> None:
+            x = dynamics.rolling[: block.states].copy()
+            try:
+                if self.with_slopes:
+                    dynamics.physical[:] = physics_slopes(block, x, np.abs(x))
+                elif block.physics:
+                    dynamics.physical[:, 0] = block.physics(x)
+            except Exception:
+                loop.flags |= LAW_FAILED
 
-
-def restore(parts: dict[str, Struct], saved: State) -> None:
-    for label, part in parts.items():
-        for name in _CARRIED[type(part)].split():
-            if isinstance(current := getattr(part, name), np.ndarray):
-                restore_array(current, saved[label][name])
-            else:
-                setattr(part, name, saved[label][name])
-
-
-def cached_models(cache: Cache) -> State:
-    """The models in use. They are part of the state: a refit at another centre would differ."""
-    live = cache.vacancy == 0
-    models = {name: getattr(cache.models, name)[live] for name in _MODEL_FIELDS}
-    return models | {"centres": cache.models.centres[:, np.flatnonzero(live)]}
-
-
-def restore_models(cache: Cache, saved: State) -> None:
-    live = np.flatnonzero(cache.vacancy == 0)
-    cache.models.centres[:, live] = saved["centres"]
-    for name in _MODEL_FIELDS:
-        getattr(cache.models, name)[live] = saved[name]
-
-
-def _copied(value: Any) -> Any:
-    return value.copy() if isinstance(value, np.ndarray) else value
+        self._function = ctypes.CFUNCTYPE(None)(call)
+        dynamics.physics = ctypes.cast(self._function, ctypes.c_void_p).value or 0

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyctl.kernels.step.state import BY_FALLBACK, BY_PROBE, FALLBACK_FAILED, Loop
+from lazyctl.kernels.step.state import AWAITED, BY_FALLBACK, BY_PROBE, FALLBACK_FAILED, Loop
 
 
 def check_fallback(fallback: Any) -> None:
@@ -33,19 +33,20 @@ def _signature(fallback: Any) -> inspect.Signature | None:
         return None
 
 
-def consult(fallback: Any, loop: Loop, source: int, applied: np.ndarray | None) -> None:
+def consult(fallback: Any, loop: Loop, mode: int, applied: np.ndarray | None) -> None:
     """Step the fallback, and plan its input if its turn has come. Its trouble stops nothing."""
     # NaN would poison an integrator for good, and a stale reading would wind it up.
-    y = np.where(np.isnan(loop.y), loop.setpoints[0], loop.y)
+    y = np.where(loop.y_conditions <= AWAITED, loop.recent[0], np.nan)
+    y = np.where(np.isnan(y), loop.setpoints[0], y)
     extras = {} if applied is None else {"applied": applied}
     try:
         answer = getattr(fallback, "step", fallback)(y, loop.setpoints[0].copy(), **extras)
         u = np.array(answer, float).reshape(loop.u.shape)
     except Exception:
         u = np.array(np.nan)
-    if source != BY_PROBE:
+    if mode != BY_PROBE:
         loop.probe.offset[:] = 0
     if not np.isfinite(u).all():
         loop.flags |= FALLBACK_FAILED
-    elif source in (BY_FALLBACK, BY_PROBE):
-        loop.plan[0] = u + loop.probe.offset
+    elif mode in (BY_FALLBACK, BY_PROBE):
+        loop.tape.drivers[: len(u), loop.tape.now] = u + loop.probe.offset

@@ -6,15 +6,18 @@ import numpy as np
 
 from lazyctl.arguments import as_record, as_sample
 from lazyctl.kernels.step.state import Loop
-from lazyctl.models.narx import NARX
+from lazyctl.models.base import Model
 
 
 def take_signals(
-    loop: Loop, model: NARX, y: Any, setpoint: Any, applied: Any, disturbance: Any
+    loop: Loop, model: Model, y: Any, setpoint: Any, applied: Any, disturbance: Any
 ) -> None:
-    loop.y[:] = y if _is_plain(y, loop.y) else model._sample(y, "y")
-    if _is_plain(setpoint, loop.y) and len(loop.setpoints) == 1:
-        loop.setpoints[0] = setpoint
+    readings = loop.y
+    readings[...] = y if _is_plain(y, readings) else model.read_sample(y, "y")
+    if _is_plain(setpoint, readings) and len(loop.setpoints) == 1:
+        loop.setpoints[...] = setpoint
+    elif setpoint is None and not (loop.tracks and loop.y_weights.any()):
+        loop.setpoints[...] = np.nan
     else:
         loop.setpoints = as_preview(model, setpoint, "setpoint", "y")
     if (disturbance is None) != (loop.disturbances.size == 0):
@@ -24,14 +27,15 @@ def take_signals(
         )
     if disturbance is not None:
         loop.disturbances = as_preview(model, disturbance, "disturbance", "d")
-    loop.applied[:] = loop.u if applied is None else model._sample(applied, "applied", "u")
-    if loop.u[0] != loop.u[0]:
-        _assume_input(loop)
+    loop.applied[...] = loop.u if applied is None else model.read_sample(applied, "applied", "u")
+    if not loop.steps and np.isnan(loop.applied).any() and np.isfinite(loop.du_max).any():
+        if np.isnan(loop.u).any():
+            raise ValueError("du_max needs the current input: call reset(u=...) or pass applied=")
 
 
-def as_preview(model: NARX, values: Any, name: str, signal: str) -> np.ndarray:
+def as_preview(model: Model, values: Any, name: str, signal: str) -> np.ndarray:
     """A new (steps, channels) array, from a preview, a value per channel or one for all."""
-    channels, names = model._channels[signal], model._names[signal]
+    channels, names = model.channels[signal], model.given_names[signal]
     if values is None:
         raise TypeError(f"{name} must hold numbers; got None")
     if np.ndim(values) == 2 and len(values):
@@ -49,12 +53,3 @@ def _is_plain(values: Any, like: np.ndarray) -> bool:
     if type(values) is np.ndarray:
         return values.shape == like.shape and values.dtype.kind == "f"
     return isinstance(values, float) and len(like) == 1
-
-
-def _assume_input(loop: Loop) -> None:
-    if not np.isfinite(loop.applied).all():
-        if np.isfinite(loop.du_max).any():
-            raise ValueError("du_max needs the current input: call reset(u=...) or pass applied=")
-        loop.applied[:] = (loop.u_min + loop.u_max) / 2
-        loop.clean = -1
-    loop.u[:] = loop.plan[:] = loop.applied

@@ -7,17 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_numbers, whole_number
-from lazyctl.controllers.base import Controller, Decision, KernelCalls
+from lazyctl.controllers.base import Controller, KernelCalls, setting
 from lazyctl.controllers.horizon import Plan, last_plan
+from lazyctl.controllers.timing import Timing
 from lazyctl.kernels.laws.shooting import Batch, correlate, roll_batch
 from lazyctl.kernels.regression.query import LARGEST
-from lazyctl.kernels.step.state import BAD_SETPOINT, LAW_FAILED, OUTPUT_LIMIT
-from lazyctl.models.narx import NARX
+from lazyctl.kernels.step.state import LAW_FAILED, OUTPUT_LIMIT
+from lazyctl.models.base import Model
 from lazyctl.storage.archive import State
 
 Cost = Callable[[np.ndarray, np.ndarray], ArrayLike]
 
-_DEFAULT_MOVES = 20  # steps planned beyond the dead time
+_DEFAULT_MOVES = 20  # beats planned beyond the dead time
+_REACH = 0.5  # of cached models: telling plans apart needs less precision than tracking
 _LONGEST_HORIZON, _MOST_PLANS, _MOST_ROUNDS = 500, 10_000, 100
 
 
@@ -30,17 +32,21 @@ class Planner(Controller):
         Takes (plans, horizon, channels) arrays, where `y[:, j]` follows `u[:, j]`. It need not be
         smooth. A plan that costs infinity or NaN is ruled out. It may be set while running.
     horizon : int, optional
-        Steps predicted, dead time included. By default 20, and the dead time beyond one step.
+        Steps predicted, dead time included. By default 20 at the plant's own pace, and the dead
+        time beyond one step.
     plans, rounds : int
         Each step predicts this many plans, this many times over.
     caution : float
         What a plan pays for lying far outside the data throughout, as a multiple of the gap in
         cost between a typical random plan and the best. 0 trusts the model everywhere.
+    u_levels, min_dwell
+        As for `OptimalController`.
     **options
         Limits, learning, faults and probing: see `Controller`. `seed` also fixes the search.
 
     Examples
     --------
+    >>> from lazyctl import NARX
     >>> u = np.random.default_rng(0).uniform(0, 2, 300)
     >>> y = np.r_[0, u[:-1] * (3 - u[:-1])]
     >>> def loss(y, u):
@@ -50,12 +56,14 @@ class Planner(Controller):
     1.0
     """
 
-    _callable_names = ("cost", "fallback")
+    u_levels, min_dwell = setting("u_levels"), setting("min_dwell")
+
+    _callable_names = ("cost", "fallback", "physics")
     _default_fits = 40
 
     def __init__(
         self,
-        model: NARX,
+        model: Model,
         cost: Cost,
         *,
         u_min: ArrayLike,
@@ -75,17 +83,20 @@ class Planner(Controller):
         self._rounds = whole_number(rounds, "rounds", 1, _MOST_ROUNDS)
         self._steps = 0
         super().__init__(model, u_min=u_min, u_max=u_max, **options)
-        self._longest_horizon()
+        self._horizon_after(self._model.delay, 1.0)
         self.cost = cost
 
     @property
     def horizon(self) -> int:
-        return self._longest_horizon()
+        if self._built:
+            return self._loop.horizon
+        return self._horizon_after(max(lags[0] for lags in self._model.lags["u"] if lags), 1.0)
 
     @property
     def plan(self) -> Plan | None:
         """The last step's plan, or None if the input did not come from one."""
-        return last_plan(self._loop, self._model._structure) if self._built else None
+        with self._lock:
+            return last_plan(self._loop) if self._built else None
 
     @property
     def cost(self) -> Cost:
@@ -97,35 +108,14 @@ class Planner(Controller):
             raise TypeError(f"cost must be a function (y, u) -> (plans, horizon); got {cost!r}")
         self._cost_checked = bool(self._model.n_samples)
         if self._cost_checked:
-            memory = self._model._learner.memory
-            self._try_out(cost, memory.mean[memory.inputs :])
-        self._cost, self._moment = cost, object()
-
-    def step(self, y: ArrayLike, setpoint: ArrayLike | None = None, **signals: Any) -> np.ndarray:
-        """Take the measurement y[t], and return the input u[t] as a new (inputs,) array.
-
-        `applied=` and `disturbance=` are as for every controller. Only a `fallback` reads the
-        `setpoint`, which defaults to the last one given, or else the first reading.
-        """
-        return super().step(y, np.nan if setpoint is None else setpoint, **signals)
-
-    def decide(self, y: ArrayLike, setpoint: ArrayLike | None = None, **signals: Any) -> Decision:
-        """The first half of `step`. It changes nothing, so it may be called repeatedly."""
-        failure = self._failure
-        decision = super().decide(y, np.nan if setpoint is None else setpoint, **signals)
-        if self._failure != failure:  # the message must wait for `commit`, which will plan again
-            self._failure, self._latest = failure, None
-        return decision
+            self._try_out(cost, self._loop.mean[: len(self._loop.y)])
+        self._cost, self._epoch = cost, object()
 
     def _take(self, y: Any, setpoint: Any, applied: Any, disturbance: Any) -> None:
         super()._take(y, setpoint, applied, disturbance)
         if not self._cost_checked and np.isfinite(self._loop.y).all():
             self._try_out(self._cost, self._loop.y)
             self._cost_checked = True
-
-    def _act(self, fallback: Any) -> None:
-        super()._act(fallback)
-        self._loop.flags &= ~BAD_SETPOINT  # none is needed
 
     def _try_out(self, cost: Cost, y: np.ndarray) -> None:
         """Let a mistake in the cost raise now, and not once probing is over."""
@@ -137,37 +127,48 @@ class Planner(Controller):
             error.add_note(f"cost(y, u) was given shapes {batch.y.shape} and {batch.u.shape}")
             raise
 
-    def _longest_horizon(self) -> int:
-        delay = max(lags[0] for lags in self._model.lags["u"] if lags)
+    def _horizon_after(self, delay: int, beat: float) -> int:
         if self._horizon is not None and self._horizon < delay:
             raise ValueError(
                 f"horizon must reach past the model's delay ({delay}); got {self._horizon}"
             )
-        return self._horizon or delay - 1 + _DEFAULT_MOVES
+        return self._horizon or delay - 1 + min(round(_DEFAULT_MOVES * beat), _LONGEST_HORIZON)
+
+    def _choose_horizon(self, timing: Timing, du_max: np.ndarray) -> int:
+        return self._horizon_after(int(timing.last.max()), timing.beat)
 
     def _build_law(self) -> None:
         loop, plans = self._loop, self._plans
         loop.tracks = False
+        caches = [cache for kalman in loop.filters for cache in kalman.block.caches]
+        for cache in caches:
+            cache.reach = _REACH
         self._batch = Batch(
             u=np.zeros((plans, loop.horizon, len(loop.u))),
             y=np.zeros((plans, loop.horizon, len(loop.y))),
             doubts=np.zeros(plans),
             breaches=np.zeros(plans),
+            budget=caches[0].budget if caches else 0,
         )
 
     def _apply_law(self) -> None:
         loop, batch = self._loop, self._batch
+        plan = loop.tape.drivers[: len(loop.u), loop.tape.now :][:, : loop.horizon].T.copy()
+        for caller in self._physics_callers:
+            caller.with_slopes = False
         try:
-            loop.plan[:] = self._search()
+            plan = self._search(plan)
         except Exception as error:  # the user's cost must not stop the loop
             loop.flags |= LAW_FAILED
             self._failure = f"following the last plan, after {type(error).__name__}: {error}"
-        batch.u[0] = loop.plan
+        for caller in self._physics_callers:
+            caller.with_slopes = True
+        batch.u[0] = plan
         roll_batch(loop, batch, 1, 1.0)
         if batch.breaches[0]:
             loop.flags |= OUTPUT_LIMIT
 
-    def _search(self) -> np.ndarray:
+    def _search(self, plan: np.ndarray) -> np.ndarray:
         """Cross-entropy rounds, from the last step's plan. Returns the best plan met.
 
         Plans rank by how far they breach the output limits, then by cost. A quarter of each round
@@ -177,11 +178,11 @@ class Planner(Controller):
         loop, batch, plans = self._loop, self._batch, self._plans
         random = np.random.default_rng([self._settings.seed, self._steps])
         near, span = plans // 4, loop.u_max - loop.u_min
-        best, mean, spread, price = loop.plan, loop.plan, span / 2, None
+        best, mean, spread, price = plan, plan, span / 2, None
         for done in range(self._rounds):
             noise, correlations = random.standard_normal(batch.u.shape), np.full(plans, 0.5)
             correlations[:near] = 1 - 10 ** random.uniform(-3, 0, near)
-            correlate(noise, correlations)
+            correlate(noise, correlations ** (1 / loop.beat))
             sizes = span * 10 ** random.uniform(-2.5, -0.7, (near, 1, 1))
             batch.u[:near] = best + noise[:near] * sizes
             batch.u[near:] = mean + noise[near:] * spread
@@ -201,7 +202,7 @@ class Planner(Controller):
             mean, spread = elites.mean(axis=0), elites.std(axis=0)
         return best
 
-    def _end_step(self, slot: int) -> None:
+    def _end_step(self) -> None:
         self._steps += 1
 
     def _law_kernels(self) -> KernelCalls:

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from lazyctl.controllers.timing import Timing
 from lazyctl.kernels.neighbours.memory import Memory
+from lazyctl.models.base import Model
+from lazyctl.models.description import Description
 from lazyctl.models.response import Survey
 from lazyctl.tapes.structure import Structure
 
@@ -12,11 +15,53 @@ _SIGNIFICANT = 8.0  # standard errors
 _LEAST_COVERAGE = 0.03  # each output's deviation over y_scale
 
 
-def enough_samples(memory: Memory) -> bool:
-    return memory.count >= min(10 + 3 * memory.inputs, memory.capacity)
+def noise_of(model: Model) -> np.ndarray:
+    """Each reading's variance."""
+    description = model.describe()
+    noise, block = description.noise, description.blocks[0]
+    if noise is None and block.learner:
+        noise = _survey(model).noise() * np.sqrt(block.period)
+    return np.maximum(0.0 if noise is None else noise, 1e-4 * _spread(description)) ** 2
 
 
-def answered(memory: Memory, survey: Survey) -> bool:
+def shows_plant(model: Model, u_span: np.ndarray, y_scale: np.ndarray | None, probed: bool) -> bool:
+    """Whether a model is fit for control. The samples are `probed` if the controller chose them."""
+    description = model.describe()
+    block = description.blocks[0]
+    if description.well_excited:
+        return True
+    if len(block.readouts) or not block.learner:
+        return _has_sure_gains(description, u_span)
+    memory = block.learner.memory
+    if memory.count < min(10 + 3 * memory.inputs, memory.capacity):
+        return False
+    if block.physics:
+        return True
+    survey = _survey(model)
+    return _answered(memory, survey) if probed else _well_excited(memory, survey, u_span, y_scale)
+
+
+def _spread(description: Description) -> np.ndarray:
+    deviation = description.deviation[: description.saturation.shape[1]]
+    return np.where(deviation > 0, deviation, 1.0)
+
+
+def _survey(model: Model) -> Survey:
+    [block] = model.describe().blocks
+    assert block.learner is not None
+    return Survey.of(block.learner, Structure(**model.lags))
+
+
+def _has_sure_gains(description: Description, u_span: np.ndarray) -> bool:
+    """For a backbone from a log with faults, which may concern inputs of no consequence."""
+    if description.well_excited is None:
+        return True
+    gains, doubt = np.abs(Timing.of(description, u_span, True).gains), description.gain_doubt
+    sure = gains > _SIGNIFICANT * (np.inf if doubt is None else doubt)
+    return bool(sure.any() and np.all(sure.any(axis=1) | ~gains.any(axis=1)))
+
+
+def _answered(memory: Memory, survey: Survey) -> bool:
     """For samples from probing: each output has moved clearly, or measurably with some input."""
     n, outputs = memory.inputs, len(survey.deviation)
     if not survey.deviation.all():
@@ -36,7 +81,7 @@ def _moved(survey: Survey) -> np.ndarray:
     return survey.deviation > _LEAST_SIGNAL * survey.noise()
 
 
-def well_excited(
+def _well_excited(
     memory: Memory, survey: Survey, u_span: np.ndarray, y_scale: np.ndarray | None
 ) -> bool:
     """For samples of unknown origin, which may be feedback holding one operating point."""

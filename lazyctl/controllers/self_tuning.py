@@ -1,4 +1,4 @@
-"""A linear controller, designed again from the local model at every step."""
+"""A linear controller, designed again from the linearised model at every step."""
 
 from typing import Any
 
@@ -7,21 +7,17 @@ from numpy.typing import ArrayLike
 
 from lazyctl.arguments import one_of
 from lazyctl.controllers.base import Controller, KernelCalls
-from lazyctl.controllers.suitability import (
-    check_pole,
-    new_one_move,
-    require_invertible_shape,
-    require_stable_inverse,
-)
+from lazyctl.controllers.one_move import check_pole, one_move_horizon, require_invertible
+from lazyctl.controllers.receding import make_quadratic, new_mpc
+from lazyctl.controllers.timing import Timing
+from lazyctl.kernels.compiler.jit import unchecked
 from lazyctl.kernels.compiler.simd import aligned, padded
-from lazyctl.kernels.laws.one_move import self_tune
+from lazyctl.kernels.laws.mpc import optimise
 from lazyctl.kernels.laws.poles import Poles, place_poles
-from lazyctl.models.narx import NARX
-from lazyctl.models.response import Survey
+from lazyctl.models.base import Model
 from lazyctl.storage.archive import State
-from lazyctl.tapes.structure import Structure
 
-_MOVE_WEIGHT = 0.1
+_MOVE_WEIGHT, _ROUNDS = 0.1, 2
 
 
 class SelfTuningController(Controller):
@@ -42,7 +38,7 @@ class SelfTuningController(Controller):
 
     def __init__(
         self,
-        model: NARX,
+        model: Model,
         *,
         u_min: ArrayLike,
         u_max: ArrayLike,
@@ -55,23 +51,31 @@ class SelfTuningController(Controller):
         self._pole = 0.6 * (design == "pole_placement") if pole is None else check_pole(pole)
         super().__init__(model, u_min=u_min, u_max=u_max, **options)
 
-    def _build_law(self) -> None:
-        structure = self._model._structure
-        self._kernel: Any = place_poles if self._design == "pole_placement" else self_tune
+    def _choose_horizon(self, timing: Timing, du_max: np.ndarray) -> int:
         if self._design == "minimum_variance":
-            require_invertible_shape(structure, "minimum variance")
-        self._law = (
-            _new_poles(structure, self._pole)
-            if self._design == "pole_placement"
-            else new_one_move(structure, self._design == "lq", _MOVE_WEIGHT, self._pole)
-        )
+            return one_move_horizon(timing, self._model.describe().deviation)
+        return timing.horizon(du_max)
 
-    def _adopt_survey(self, survey: Survey) -> None:
+    def _build_law(self) -> None:
+        loop, block = self._loop, self._model.describe().blocks[0]
         if self._design == "minimum_variance":
-            require_stable_inverse(survey, "minimum variance")
+            require_invertible(self._timing, "minimum variance")
+        if self._design == "pole_placement" and (len(loop.y), len(loop.u)) != (1, 1):
+            raise ValueError(
+                f"pole placement needs one input and one output; this model has {len(loop.u)} "
+                f"and {len(loop.y)}. Use design='lq', or OptimalController"
+            )
+        self._kernel: Any = optimise
+        self._law: Any
+        if self._design == "pole_placement" and block.plain_lags:
+            self._kernel, self._law = place_poles, _new_poles(self._model, self._pole)
+        else:  # other models have no polynomials: their pole is placed by the reference model
+            one_move = self._design == "minimum_variance"
+            self._law = new_mpc(loop, self._timing, _ROUNDS, one_move=one_move)
+            make_quadratic(self._law.programme, _MOVE_WEIGHT, self._pole)
 
     def _apply_law(self) -> None:
-        self._kernel(self._loop, self._law)
+        unchecked(self._kernel)(self._loop, self._law)
 
     def _law_kernels(self) -> KernelCalls:
         return [(self._kernel, (self._loop, self._law))]
@@ -80,22 +84,20 @@ class SelfTuningController(Controller):
         return {"design": self._design, "pole": self._pole}
 
 
-def _new_poles(structure: Structure, pole: float) -> Poles:
-    if (len(structure.y), len(structure.u)) != (1, 1):
-        raise ValueError(
-            f"pole placement needs one input and one output; this model has {len(structure.u)} "
-            f"and {len(structure.y)}. Use design='lq', or OptimalController"
-        )
-    y_order, u_order = max(structure.y[0], default=1), structure.u[0][-1] - structure.u[0][0] + 1
+def _new_poles(model: Model, pole: float) -> Poles:
+    y_lags, u_lags = (np.array(model.lags[signal][0], np.int64) for signal in "yu")
+    y_order, u_order = int(y_lags.max(initial=1)), int(np.ptp(u_lags)) + 1
     size = y_order + u_order
     return Poles(
         pole=pole,
         y_order=y_order,
         u_order=u_order,
+        y_lags=y_lags,
+        u_lags=u_lags - u_lags[0],
         rows=aligned(size + 4, padded(size + 1)),
         wanted=np.zeros(y_order + 2),
         roots=np.zeros((y_order, 2)),
-        ones=np.ones(padded(size + 1)),
+        ones=np.r_[np.ones(size + 1), np.zeros(padded(size + 1) - size - 1)],
         normal=aligned(size + 4, padded(size + 1)),
         solution=np.zeros(size),
     )

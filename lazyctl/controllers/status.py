@@ -23,6 +23,8 @@ class Flag(enum.Flag):
     OUTPUT_LIMIT = state.OUTPUT_LIMIT
     WORK_CAPPED = state.WORK_CAPPED
     FALLBACK_FAILED = state.FALLBACK_FAILED
+    OSCILLATING = state.OSCILLATING
+    OFF_TARGET = state.OFF_TARGET
 
 
 _MESSAGES = {
@@ -30,7 +32,7 @@ _MESSAGES = {
     Flag.OUTSIDE_DATA: "outside the data: moving with caution",
     Flag.POORLY_EXCITED: "poorly excited: the memory does not yet show how the plant answers",
     Flag.SENSOR_FAULT: "sensor fault: a reading is missing, wild or frozen, and was not used",
-    Flag.PLANT_CHANGED: "plant changed: it no longer behaves as the older samples say",
+    Flag.PLANT_CHANGED: "plant changed: it no longer behaves as the commissioned model says",
     Flag.FELL_BACK: "fell back: the input comes from the fallback, ramps to u_safe, or is held",
     Flag.PROBING: "probing: exciting the plant to learn it",
     Flag.MANUAL: "manual: following the applied input",
@@ -39,6 +41,8 @@ _MESSAGES = {
     Flag.OUTPUT_LIMIT: "output limit: an output is, or is planned to be, beyond y_min or y_max",
     Flag.WORK_CAPPED: "work capped: this is the best plan found within the step's budget",
     Flag.FALLBACK_FAILED: "fallback failed: it raised, or returned no finite value per input",
+    Flag.OSCILLATING: "oscillating: an output keeps cycling about its set-point",
+    Flag.OFF_TARGET: "off target: an output has stayed away from its set-point or beyond a limit",
 }
 
 

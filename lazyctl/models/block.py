@@ -42,6 +42,11 @@ class Block:
         return len(self.transition)
 
     @property
+    def plain_lags(self) -> bool:
+        """Whether it is nothing but local models of lagged signals."""
+        return not (len(self.readouts) or self.physics or self.period > 1)
+
+    @property
     def recursive(self) -> bool:
         """Whether the outputs feed back into the states, as in a NARX model."""
         return bool(self.transition[:, self.states : self.states + len(self.outputs)].any())

@@ -14,7 +14,7 @@ import numpy as np
 
 from lazyctl.storage.atomic import replacing
 
-VERSION = 1
+VERSION = 2
 _DOCUMENT = "lazyctl.json"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, ValueError, RuntimeError)
 

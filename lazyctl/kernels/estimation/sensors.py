@@ -3,13 +3,17 @@
 import math
 
 from lazyctl.kernels.compiler.jit import kernel
-from lazyctl.kernels.compiler.struct import Struct, Vector
+from lazyctl.kernels.compiler.struct import Struct, Vector, carried
 from lazyctl.kernels.regression.query import LARGEST
 
 _LONGEST_SPIKE = 3  # for readings a whole y_scale out; nearer ones are believed the second time
 _LIVELY = 20  # a sensor that changed this many times in a row does not repeat itself by chance
 _SPIKE_DEVIATIONS, _SPIKE_SHARE = 10.0, 0.15  # a spike exceeds both; the share is of y_scale
 _FROZEN_SHARE = 0.03
+_REGULAR, _OVERDUE = (
+    4,
+    2.5,
+)  # like gaps that make a period; periods after which a reading is missing
 _BACKLASH = 0.25  # of the span: under a coarse sensor, smaller moves may show nothing
 _STILL, _DEAD = 10, 300  # repeats that, while probing, condemn a lively sensor and any other
 
@@ -17,14 +21,33 @@ _STILL, _DEAD = 10, 300  # repeats that, while probing, condemn a lively sensor 
 class Sensors(Struct):
     """Every array has an entry per output."""
 
-    last: Vector  # reading
-    resolution: Vector  # the smallest change seen
-    repeats: Vector  # of the last reading
-    changes: Vector  # in a row, before those repeats
-    missed: Vector  # the movement predicted while it repeated
-    frozen: Vector  # 1 until the reading changes
-    pegged: Vector  # 1 or -1 if the reading is at the top or bottom of all that was seen
-    spikes: Vector  # in a row
+    last: Vector = carried()  # reading
+    resolution: Vector = carried()  # the smallest change seen
+    repeats: Vector = carried()  # of the last reading
+    changes: Vector = carried()  # in a row, before those repeats
+    missed: Vector = carried()  # the movement predicted while it repeated
+    frozen: Vector = carried()  # 1 until the reading changes
+    pegged: Vector = carried()  # 1 or -1 if the reading is at the top or bottom of all seen
+    spikes: Vector = carried()  # in a row
+    periods: Vector = carried()  # the steps from one new reading to the next
+    waited: Vector = carried()  # steps since the last new reading
+    gaps: Vector = carried()  # the steps before that one
+    regular: Vector = carried()  # such gaps in a row that were alike
+
+
+@kernel
+def awaited(sensors: Sensors, output: int, reading: float) -> bool:
+    """Whether a slow analyser is between readings, which it shows as NaN or as its last value."""
+    sensors.waited[output] += 1
+    gap, period = sensors.waited[output], sensors.periods[output]
+    if math.isnan(reading) or reading == sensors.last[output]:
+        return period > 1 and gap <= _OVERDUE * period
+    alike = abs(gap - sensors.gaps[output]) <= 0.1 * gap
+    sensors.regular[output] = sensors.regular[output] + 1 if alike else 0.0
+    sensors.gaps[output], sensors.waited[output] = gap, 0.0
+    if sensors.regular[output] >= _REGULAR:
+        sensors.periods[output] = gap
+    return False
 
 
 @kernel
@@ -62,7 +85,13 @@ def rarely_repeats(sensors: Sensors, output: int) -> bool:
 
 @kernel
 def credible(
-    sensors: Sensors, output: int, error: float, variance: float, scale: float, moved: float
+    sensors: Sensors,
+    output: int,
+    error: float,
+    variance: float,
+    scale: float,
+    moved: float,
+    beat: float,
 ) -> bool:
     """Whether the last reading, `error` away from its prediction, is neither frozen nor a spike.
 
@@ -72,7 +101,7 @@ def credible(
     lively, step = sensors.changes[output] >= _LIVELY, quantum(sensors, output, scale)
     # The first errors at rest only show the model's bias, and a pegged reading can go no further.
     if repeats >= 2 and (sensors.spikes[output] or error * sensors.pegged[output] >= 0):
-        sensors.missed[output] += error
+        sensors.missed[output] += error / beat
         slack = max(_FROZEN_SHARE * scale, 4 * deviation, 8 * step)
         excused = step > 1e-3 * scale and not lively and moved < _BACKLASH
         if abs(sensors.missed[output]) > slack and repeats >= 3 and not excused:

@@ -3,11 +3,10 @@
 import cmath
 
 from lazyctl.kernels.compiler.jit import kernel
-from lazyctl.kernels.compiler.struct import Matrix, Struct, Vector
-from lazyctl.kernels.laws.one_move import hold, target
-from lazyctl.kernels.linalg.algebra import cholesky, copy, fill, gram, solve_factored
-from lazyctl.kernels.prediction.rollout import roll
-from lazyctl.kernels.step.state import Loop, limit_plan
+from lazyctl.kernels.compiler.struct import Indices, Matrix, Struct, Vector
+from lazyctl.kernels.linalg.algebra import cholesky, clip, copy, fill, gram, solve_factored
+from lazyctl.kernels.step.limits import first_limits
+from lazyctl.kernels.step.state import Loop, caution, in_use, roll
 
 _RIDGE = 1e-6
 _ROOT_ROUNDS = 40
@@ -25,6 +24,8 @@ class Poles(Struct):
     pole: float
     y_order: int
     u_order: int
+    y_lags: Indices  # those of the regressors; the block's states are all of y's, then u's
+    u_lags: Indices  # counted from the newest
     # Scratch
     rows: Matrix  # a row per unknown of R and S, then the right-hand side; a column per power
     wanted: Vector  # A, then P
@@ -81,20 +82,21 @@ def _choose_poles(law: Poles) -> None:
 @kernel
 def _solve_diophantine(loop: Loop, law: Poles) -> None:
     """R's coefficients after its leading 1, then S's, into `law.solution`."""
-    regressors, slopes = loop.rollout.regressors, loop.rollout.slopes[loop.delay, 0]
+    block = in_use(loop, 0).block
+    slopes, rate = block.slopes[loop.delay, 0], 1 + block.estimate[block.speed]
+    gain = rate * block.valve_slopes[loop.delay, 0] * block.remap_slopes[loop.delay, 0]
     rows, first_s, size = law.rows, law.u_order - 1, law.y_order + law.u_order
     for row in range(size + 1):
         fill(rows[row], 0.0)
     fill(law.wanted, 0.0)
     law.wanted[0] = 1.0
-    for j in range(len(slopes)):
-        lag = regressors.lags[j]
-        if regressors.columns[j] == 0:
-            law.wanted[lag] = -slopes[j]
-        elif regressors.columns[j] == 1:
-            for s in range(law.y_order + 1):
-                power = lag - loop.delay + 1 + s
-                rows[first_s + s, power] = slopes[j] * loop.u_span[0] / loop.y_scale[0]
+    for j in range(len(law.y_lags)):
+        law.wanted[law.y_lags[j]] = -rate * slopes[j]
+    law.wanted[1] += rate - 1
+    for j in range(len(law.u_lags)):
+        slope = gain * slopes[len(law.y_lags) + j] * loop.u_span[0] / loop.y_scale[0]
+        for s in range(law.y_order + 1):
+            rows[first_s + s, law.u_lags[j] + 1 + s] = slope
     copy(law.wanted, rows[size])
     _multiply(rows[size], -1.0, 0.0)
     for r in range(first_s):
@@ -113,20 +115,25 @@ def _solve_diophantine(loop: Loop, law: Poles) -> None:
 @kernel
 def place_poles(loop: Loop, law: Poles) -> None:
     """R Δu = −S (y − r), designed again at the proposed input."""
-    hold(loop)
-    tape, now, plan = loop.rollout.tape, loop.rollout.now, loop.plan[:1]
+    block, tape, u = in_use(loop, 0).block, loop.tape, loop.u_last[0]
+    inputs, now, step = tape.drivers[0], tape.now, loop.delay
+    aim = clip(loop.setpoints[min(step, len(loop.setpoints)) - 1, 0], loop.y_min[0], loop.y_max[0])
+    low, high = first_limits(loop, 0)
     for share in (1.0, 0.5, 0.25):
+        fill(inputs[now:], u)
+        roll(loop, step)
         _solve_diophantine(loop, law)
         move = 0.0
         for r in range(law.u_order - 1):
-            move -= law.solution[r] * (tape[now - r - 1, 1] - tape[now - r - 2, 1]) / loop.u_span[0]
+            move -= law.solution[r] * (inputs[now - r - 1] - inputs[now - r - 2]) / loop.u_span[0]
         for s in range(law.y_order + 1):
-            error = tape[now + loop.delay - 1 - s, 0] - target(loop, 0, 0.0)
+            # Before the last step, the output was newest and the states held its lags.
+            y = block.known[s - 1 if s else block.states] - block.known[block.states]
+            error = tape.expected[step - 1, 0] + y * block.remap_slopes[step, 0] - aim
             move -= law.solution[law.u_order - 1 + s] * error / loop.y_scale[0]
-        move = min(max(move, -_LARGEST_MOVE), _LARGEST_MOVE)
-        change = loop.u_last[0] + move * loop.u_span[0] - plan[0, 0]
-        plan[0, 0] += share * change
-        limit_plan(loop, plan)
+        move = clip(move / caution(loop), -_LARGEST_MOVE, _LARGEST_MOVE)
+        change = loop.u_last[0] + move * loop.u_span[0] - u
+        u = clip(u + share * change, low, high)
         if abs(change) < 0.01 * loop.u_span[0]:
             break
-        roll(loop.rollout, plan, loop.delay, loop.delay)
+    fill(inputs[now:], u)

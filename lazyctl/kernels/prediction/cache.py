@@ -4,9 +4,8 @@ import numpy as np
 
 from lazyctl.kernels.compiler.jit import kernel, shared_kernel
 from lazyctl.kernels.compiler.simd import WIDTH, at_most, load, lowest_bit, smaller, spread, store
-from lazyctl.kernels.compiler.struct import Struct, Vector
+from lazyctl.kernels.compiler.struct import Struct, Vector, carried
 from lazyctl.kernels.neighbours.tree import FAR
-from lazyctl.kernels.prediction.gains import Gains, guard
 from lazyctl.kernels.regression.fit import Fitter, fit_local
 from lazyctl.kernels.regression.polynomials import Models
 
@@ -18,14 +17,14 @@ class Cache(Struct):
 
     fitter: Fitter
     models: Models
-    gains: Gains
     reach: float = 0.25  # a model serves queries within this share of its radius
-    budget: int  # new fits allowed in a step
-    cursor: int = 0  # where this step's first fit goes
-    fits: int = 0  # in this step
-    capped: bool = False  # this step wanted more fits than its budget
-    vacancy: Vector  # per slot: 0 if it holds a model, else infinity
-    wear: Vector  # per slot: the weight of samples stored near it since it was fitted
+    budget: int  # of new fits in a step
+    allowed: int = carried()  # of them, so far
+    cursor: int = carried(0)  # where this step's first fit goes
+    fits: int = carried(0)  # in this step
+    capped: bool = carried(False)  # this step wanted more fits than its budget
+    vacancy: Vector = carried()  # per slot: 0 if it holds a model, else infinity
+    wear: Vector = carried()  # per slot: the weight of samples stored near it since its fit
     # Scratch
     distances: Vector  # squared, per slot
 
@@ -55,20 +54,29 @@ def _nearest(cache: Cache, x: Vector) -> int:
     return best
 
 
+@kernel
+def serves(cache: Cache, slot: int, x: Vector) -> bool:
+    """Whether a slot holds a model that is near enough to x."""
+    metric, distance = cache.fitter.memory.tree.metric, cache.vacancy[slot]
+    for j in range(len(metric)):
+        gap = (cache.models.centres[j, slot] - x[j]) * metric[j]
+        distance += gap * gap
+    return distance <= (cache.reach * cache.models.radii[slot]) ** 2
+
+
 @shared_kernel
 def model_at(cache: Cache, x: Vector) -> int:
     """The slot of a model for x: a cached one if near enough or the budget is spent, else new."""
     slot = _nearest(cache, x)
     if slot >= 0:
-        if cache.distances[slot] <= (cache.reach * cache.models.radii[slot]) ** 2:
+        if serves(cache, slot, x):
             return slot
-        if cache.fits >= cache.budget:
+        if cache.fits >= cache.allowed:
             cache.capped = True
             return slot
     slot = (cache.cursor + cache.fits) % len(cache.vacancy)
     cache.fits += 1
     fit_local(cache.fitter, x, cache.models, slot)
-    guard(cache.gains, cache.fitter, cache.models, slot)
     cache.vacancy[slot] = cache.wear[slot] = 0.0
     return slot
 
@@ -77,19 +85,19 @@ def model_at(cache: Cache, x: Vector) -> int:
 def close_step(cache: Cache) -> None:
     """Keep this step's models, and clear the oldest to make room for the next step's."""
     cache.cursor = (cache.cursor + cache.fits) % len(cache.vacancy)
-    cache.fits, cache.capped = 0, False
+    cache.fits, cache.capped, cache.allowed = 0, False, cache.budget
     for ahead in range(cache.budget):
         cache.vacancy[(cache.cursor + ahead) % len(cache.vacancy)] = np.inf
 
 
-@kernel
-def wear_out(cache: Cache, x: Vector, surprise: float) -> None:
+@shared_kernel
+def wear_out(cache: Cache, x: Vector) -> None:
     """Count a new sample against the models around it, and drop those that it has outdated."""
     _nearest(cache, x)
     limit = _PATIENCE * min(cache.fitter.problem.ks[0], cache.fitter.memory.count)
     for slot in range(len(cache.vacancy)):
         edge = cache.models.radii[slot] ** 2
         if cache.distances[slot] <= edge:
-            cache.wear[slot] += surprise * (1 - cache.distances[slot] / (edge + 1e-300)) ** 2
+            cache.wear[slot] += (1 - cache.distances[slot] / (edge + 1e-300)) ** 2
             if cache.wear[slot] > limit:
                 cache.vacancy[slot] = np.inf

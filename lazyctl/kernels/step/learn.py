@@ -1,123 +1,160 @@
-"""The last stage of a step: store what is new, in a new era if the plant has changed."""
+"""The last stage of a step: add a sample to the learned model, or drop all that it has learned."""
 
 import math
 
-import numpy as np
-
-from lazyctl.kernels.compiler.jit import kernel
-from lazyctl.kernels.estimation.change import reopen, revise
-from lazyctl.kernels.estimation.filter_bank import BLEND, drop_loads
+from lazyctl.kernels.compiler.jit import kernel, shared_kernel
+from lazyctl.kernels.compiler.struct import Vector, call_python
+from lazyctl.kernels.estimation.doubts import motion
 from lazyctl.kernels.estimation.sensors import quantum, rarely_repeats
-from lazyctl.kernels.linalg.algebra import fill
-from lazyctl.kernels.neighbours.memory import store_sample
+from lazyctl.kernels.linalg.algebra import copy, fill
+from lazyctl.kernels.neighbours.memory import SAME_PLACE, Memory, rescale, store_sample
 from lazyctl.kernels.neighbours.search import search
-from lazyctl.kernels.neighbours.tree import read_sample, slot_at
-from lazyctl.kernels.prediction.cache import close_step, model_at, wear_out
-from lazyctl.kernels.prediction.gains import fit_globally
-from lazyctl.kernels.prediction.regressors import gather
-from lazyctl.kernels.regression.polynomials import evaluate
+from lazyctl.kernels.neighbours.tree import delete, insert, read_sample
+from lazyctl.kernels.prediction.cache import close_step, wear_out
+from lazyctl.kernels.prediction.dynamics import begin, move_states, reading_of, take_drives
 from lazyctl.kernels.regression.query import usable
-from lazyctl.kernels.step.state import CHANGE_ALARM, Loop
+from lazyctl.kernels.step.modes import AT_REST
+from lazyctl.kernels.step.state import (
+    COMMISSIONED,
+    SENSOR_FAULT,
+    Loop,
+    blocks,
+)
+from lazyctl.kernels.step.update import GIVE_UP, informative
 
-SKIPPED = -2
-SAME_PLACE = 0.1  # the scaled distance within which a sample tells nothing new
+_RESTORED = 16  # samples put back in a step
 
 
-@kernel
-def learn(loop: Loop) -> int:
-    """Return the slot that the sample was stored in, or a negative number."""
-    rollout, stored = loop.rollout, SKIPPED
-    memory, x = rollout.cache.fitter.memory, rollout.regressors.x
-    loop.revised = False
-    if loop.alarm > CHANGE_ALARM:
-        loop.alarm = 0.0
-        if loop.learn and memory.seen >= loop.next_era:
-            _begin_era(loop)
-    gather(rollout.regressors, loop.history, len(loop.history) - 1)
-    if loop.learn and loop.clean > rollout.now and usable(x) and not _stuck(loop):
-        for j in range(len(x)):
-            column = rollout.regressors.columns[j]
-            if column >= len(loop.y) and loop.states[j] >= 0:
-                x[j] += loop.estimator.means[BLEND, loop.estimator.heads[column]]
-        stored = _admit(loop)
-        if stored != SKIPPED:
-            surprise = _compare(loop) if loop.ready else 1.0
-            stored = store_sample(memory, x, loop.y, stored)
-            wear_out(rollout.cache, x, min(max(surprise, 1.0), 25.0))
-    close_step(rollout.cache)
-    return stored
+@shared_kernel
+def learn(loop: Loop) -> None:
+    race = loop.race
+    loop.commits += 1
+    if race.lead <= GIVE_UP:
+        drop_learned(loop)
+    if race.restored >= 0:
+        restore_samples(loop)
+    if race.span:
+        _record(loop)
+    for f in range(len(loop.filters)):
+        if len(loop.filters[f].block.caches):
+            close_step(loop.filters[f].block.caches[0])
 
 
 @kernel
-def _begin_era(loop: Loop) -> None:
-    rollout = loop.rollout
-    memory, columns = rollout.cache.fitter.memory, rollout.regressors.columns
-    memory.era += 1
-    loop.next_era = memory.seen + 3 * memory.inputs
-    fill(rollout.cache.vacancy, np.inf)
-    drop_loads(loop.estimator)
-    fit_globally(rollout.cache.gains, rollout.cache.fitter)
-    reopen(loop.revision, memory, rollout.cache.gains, columns)
+def drop_learned(loop: Loop) -> None:
+    """Make the learned model the commissioned one again. Its samples follow, a few in each step."""
+    race = loop.race
+    race.lead = race.reported = 0.0
+    race.winner, race.restored = 0, 0 if race.span else -1
+    for b in range(blocks(loop)):
+        learned, commissioned = loop.filters[blocks(loop) + b], loop.filters[b]
+        copy(commissioned.block.estimate, learned.block.estimate)
+        copy(commissioned.noise, learned.noise)
+        learned.stale = True
+
+
+@shared_kernel
+def restore_samples(loop: Loop) -> None:
+    race, cache = loop.race, loop.filters[1].block.caches[0]
+    memory, original = cache.fitter.memory, loop.filters[0].block.caches[0].fitter.memory
+    for _ in range(_RESTORED):
+        if memory.count > original.count:
+            memory.count -= 1
+            delete(memory.tree, memory.count)
+        elif race.restored < original.count:
+            read_sample(original.tree, race.restored, memory.row)
+            read_sample(memory.tree, race.restored, original.row)
+            if _distance(memory.row, original.row):  # a full memory has evicted it
+                delete(memory.tree, race.restored)
+                insert(memory.tree, race.restored, memory.row)
+            race.restored += 1
+        else:
+            _copy_statistics(original, memory)
+            fill(cache.vacancy, math.inf)
+            race.restored = -1
+            return
 
 
 @kernel
-def _stuck(loop: Loop) -> bool:
-    """Whether a reading repeats against the model's word: the sensor may be freezing."""
-    stuck = False
+def _distance(a: Vector, b: Vector) -> float:
+    distance = 0.0
+    for j in range(len(a)):
+        distance += abs(a[j] - b[j])
+    return distance
+
+
+@kernel
+def _copy_statistics(source: Memory, target: Memory) -> None:
+    target.seen = source.seen
+    for j in range(len(source.mean)):
+        target.mean[j], target.low[j], target.high[j] = (
+            source.mean[j],
+            source.low[j],
+            source.high[j],
+        )
+        copy(source.scatter[j], target.scatter[j])
+    rescale(target)
+
+
+@kernel
+def _record(loop: Loop) -> None:
+    """Follow the readings through the model's lags, less all that the estimate explains."""
+    race, kalman = loop.race, loop.filters[1]
+    block, measured, sums = kalman.block, race.measured, race.sums
+    n, speed = len(block.x), block.estimate[block.speed]
+    begin(block)
+    copy(measured, block.known)
+    take_drives(block, loop.tape, 0)
+    move_states(block, measured)
+    race.clean = race.clean + 1 if _trustworthy(loop) else 0
+    if block.physics and race.clean >= race.span:
+        copy(measured, block.rolling)
+        call_python(block.physics)
+    if race.clean <= race.span:
+        fill(sums, 0.0)
+    for j in range(n):
+        sums[j] += measured[block.reads[j]] / race.period
+    for o in range(len(loop.y)):
+        j = block.states + o
+        if loop.stage == COMMISSIONED:
+            missed = loop.y[o] - reading_of(block, block.estimate, o)[0]
+            measured[j] = block.estimate[j] + (0.0 if math.isnan(missed) else missed)
+        elif not math.isnan(loop.y[o]):
+            measured[j] = loop.y[o]
+        change = (measured[j] - block.known[j]) / (1 + speed * block.paced[j])
+        sums[n + o] += (block.known[j] + change - block.physical[o, 0]) / race.period
+    if race.clean >= race.span and (race.clean - race.span + 1) % race.period == 0:
+        memory = block.caches[0].fitter.memory
+        if informative(loop) and usable(sums) and _is_new(loop, memory, sums[:n]):
+            store_sample(memory, sums[:n], sums[n:], -1)
+            wear_out(block.caches[0], sums[:n])
+        fill(sums, 0.0)
+
+
+@kernel
+def _trustworthy(loop: Loop) -> bool:
+    """Whether every signal is sound, no sensor seems to be freezing, and no load has just jumped."""
+    kalman, sensors, trained = loop.filters[1], loop.sensors, loop.stage == COMMISSIONED
+    sound, jumped = usable(loop.y) and not loop.flags & SENSOR_FAULT, 0.0
     for output in range(len(loop.y)):
-        slack = 2 * quantum(loop.sensors, output, loop.y_scale[output])
-        gap = abs(loop.estimator.predicted[output] - loop.y[output])
-        suspect = gap > slack if loop.ready else rarely_repeats(loop.sensors, output)
-        stuck |= loop.sensors.repeats[output] > 0 and suspect
-    return stuck
+        slack = 2 * quantum(sensors, output, loop.y_scale[output])
+        suspect = abs(loop.errors[output]) > slack if trained else rarely_repeats(sensors, output)
+        sound &= not (sensors.repeats[output] > 0 and suspect)
+    for chance in kalman.jumps.chances:
+        jumped += chance
+    return sound and not (trained and jumped > 0.3 and motion(kalman, loop.y_scale) < AT_REST)
 
 
 @kernel
-def _compare(loop: Loop) -> float:
-    """The model's squared error on the sample, over its expected value. Revises older eras."""
-    cache, x = loop.rollout.cache, loop.rollout.regressors.x
-    slot, surprise = model_at(cache, x), 0.0
-    fit_globally(cache.gains, cache.fitter)
-    for output in range(len(loop.y)):
-        error = loop.y[output] - evaluate(cache.models, slot, x, output, loop.gradient)
-        expected = max(cache.models.variances[slot, output], loop.estimator.noise[output])
-        surprise = max(surprise, error * error / expected)
-        if revise(loop.revision, cache.fitter.memory, cache.gains, x, output, error, expected):
-            fill(cache.vacancy, np.inf)
-            loop.revised = True
-    return surprise
-
-
-@kernel
-def _admit(loop: Loop) -> int:
-    """-1 to add the sample, the slot of an outdated one to replace, or SKIPPED.
-
-    Copies of a rest would flatten the slopes. Keeping just those that disagree would keep noise.
-    """
-    memory, regressors = loop.rollout.cache.fitter.memory, loop.rollout.regressors
+def _is_new(loop: Loop, memory: Memory, x: Vector) -> bool:
+    """Copies of a rest would flatten the slopes. Keeping those that disagree would keep noise."""
     if memory.count < 2:
-        return -1
-    search(memory.tree, regressors.x, 1, memory.nearest)
-    distance = memory.nearest.distances[0]
-    distance = distance if memory.tree.manhattan else math.sqrt(distance)
-    blur = 0.0
-    for j in range(len(regressors.x)):
-        if regressors.columns[j] < len(loop.y) and loop.ready:
-            blur += loop.estimator.noise[regressors.columns[j]] * memory.tree.metric[j] ** 2
-    if distance > max(SAME_PLACE, 2 * math.sqrt(blur)):
-        return -1
-    slot = slot_at(memory.tree, memory.nearest.places[0])
-    read_sample(memory.tree, slot, memory.row)
-    if memory.row[-1] != memory.era:
-        return slot
-    return -1 if not loop.ready and _departs(loop) else SKIPPED
-
-
-@kernel
-def _departs(loop: Loop) -> bool:
-    """While the metric is young, a neighbour that is near by it may still differ."""
-    memory, x = loop.rollout.cache.fitter.memory, loop.rollout.regressors.x
-    departs = False
+        return True
+    search(memory.tree, x, 1, memory.nearest)
+    distance, blur = memory.nearest.distances[0], 0.0
     for j in range(len(x)):
-        departs |= x[j] != memory.row[j] and not memory.deviation[j]
-    return departs
+        if x[j] != memory.mean[j] and not memory.deviation[j] and loop.stage != COMMISSIONED:
+            return True  # the metric cannot yet see this regressor
+        blur += loop.race.noisiness[j] * memory.tree.metric[j] ** 2
+    distance = distance if memory.tree.manhattan else math.sqrt(distance)
+    return distance > max(SAME_PLACE, 2 * math.sqrt(blur))

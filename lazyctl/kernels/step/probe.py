@@ -3,7 +3,7 @@
 import math
 
 from lazyctl.kernels.compiler.jit import kernel
-from lazyctl.kernels.compiler.struct import Matrix, Struct, Vector
+from lazyctl.kernels.compiler.struct import Matrix, Struct, Vector, carried
 from lazyctl.kernels.linalg.algebra import clip
 
 _HEAD_START = 4  # steps up the ramp
@@ -12,18 +12,18 @@ _LEAST_BOLDNESS = 0.08
 
 class Probe(Struct):
     amplitude: Vector  # per input: the largest departure from the centre
-    longest_hold: float
+    longest_hold: float = carried()
     ramp: float = 30.0  # steps to reach the full amplitude
     reaction: float  # steps to reach the full retreat
     seed: int
-    draws: int = 0
-    steps: int = 0
-    boldness: float = 1.0  # shrinks at each approach to an output limit
-    retreating: int = 0  # steps in a row
-    centre: Vector  # per input
-    offset: Vector  # per input: the current departure
-    excess: Vector  # per output, at the last step
-    holds: Vector  # per input: steps left at this level
+    draws: int = carried(0)
+    steps: int = carried(0)
+    boldness: float = carried(1.0)  # shrinks at each approach to an output limit
+    turning: int = carried(0)  # steps in a row away from an output limit
+    centre: Vector = carried()  # per input
+    offset: Vector = carried()  # per input: the current departure
+    excess: Vector = carried()  # per output, at the last step
+    holds: Vector = carried()  # per input: steps left at this level
 
 
 @kernel
@@ -49,10 +49,10 @@ def explore(probe: Probe, u_min: Vector, u_max: Vector, excess: Vector, gains: M
         endangered |= excess[output] != 0
         turned |= excess[output] * probe.excess[output] < 0
         probe.excess[output] = excess[output]
-    probe.retreating = 0 if not endangered else 1 if turned else probe.retreating + 1
-    if probe.retreating == 1:
+    probe.turning = 0 if not endangered else 1 if turned else probe.turning + 1
+    if probe.turning == 1:
         probe.boldness = max(0.7 * probe.boldness, _LEAST_BOLDNESS)
-    elif probe.retreating > probe.longest_hold:  # too timid to turn the plant round
+    elif probe.turning > probe.longest_hold:  # too timid to turn the plant round
         probe.boldness = min(1.2 * probe.boldness, 1.0)
     share = min((probe.steps + _HEAD_START) / probe.ramp, 1.0) * probe.boldness
     for i in range(len(probe.offset)):
@@ -64,7 +64,7 @@ def explore(probe: Probe, u_min: Vector, u_max: Vector, excess: Vector, gains: M
         for output in range(len(excess)):
             push += excess[output] * gains[output, i]
         if push:  # by degrees, or dead time would carry the output to the opposite limit
-            firmness = min(probe.retreating / probe.reaction, 1.0)
+            firmness = min(probe.turning / probe.reaction, 1.0)
             probe.offset[i], probe.holds[i] = firmness * (low if push > 0 else high), 0.0
         elif probe.holds[i] < 1:
             probe.offset[i] = low + _uniform(probe) * (high - low)

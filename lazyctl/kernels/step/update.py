@@ -1,196 +1,160 @@
-"""Run the estimator on the loop's signals, and judge from its errors how far to trust the model."""
+"""Run both models' filters on the readings, and race their predictions."""
 
 import math
 
 import numpy as np
 
 from lazyctl.kernels.compiler.jit import kernel, shared_kernel
-from lazyctl.kernels.estimation.filter_bank import (
-    BLEND,
-    advance,
-    blend,
-    correct,
-    expectation,
-    restart,
-)
+from lazyctl.kernels.estimation.doubts import adapt, add_doubts, bound_changes, restart
+from lazyctl.kernels.estimation.kalman import Filter, correct, expect, predict
 from lazyctl.kernels.estimation.sensors import credible, quantum
-from lazyctl.kernels.linalg.algebra import clip, copy, fill
-from lazyctl.kernels.prediction.rollout import predict
-from lazyctl.kernels.regression.query import LARGEST, usable
-from lazyctl.kernels.step.state import CHANGE_ALARM, OUTSIDE_DATA, Loop
+from lazyctl.kernels.linalg.algebra import clip, fill
+from lazyctl.kernels.prediction.curves import on_curve
+from lazyctl.kernels.prediction.dynamics import begin, reading_of
+from lazyctl.kernels.regression.query import usable
+from lazyctl.kernels.step.state import (
+    BY_LAW,
+    OUTSIDE_DATA,
+    PLANT_CHANGED,
+    Loop,
+    blocks,
+    caution,
+    in_use,
+)
 
-_MOTION = 0.2  # a scaled distance over which the model's error changes completely
-AT_REST = 0.2  # of full motion
-_LEAST_ERROR = 0.07  # the share of PRESS that is blamed on the model, however noisy the sensor
-_UNUSUAL, _WILD, _SLACK = 9.0, 16.0, 2.2  # squared errors, over their usual size
-_USUAL_TRAVEL = 0.02  # of the span per step
-_FOREIGN = 3.0  # the novelty that counts as outside the data
-_LEAST_WARINESS, _WARINESS_PER_MISFIT, _WARINESS_PER_NOVELTY = 0.06, 60.0, 0.3
-
-
-@kernel
-def start(loop: Loop) -> None:
-    """Start the estimator, as if the plant rested at this reading."""
-    if loop.ready and usable(loop.history[-1, len(loop.y) :]):
-        for row in range(len(loop.history) - 2, -1, -1):
-            for column in range(len(loop.y), loop.history.shape[1]):
-                if not abs(loop.history[row, column]) < LARGEST:
-                    loop.history[row, column] = loop.history[row + 1, column]
-        restart(loop.estimator, loop.y, loop.u_span)
-        fill(loop.last_x, np.nan)
-        loop.age = 1
-
-
-@shared_kernel
-def lay_tape(loop: Loop, back: int) -> None:
-    """Write the estimate onto the rollout's tape, whose present is `back` steps ago."""
-    rollout, heads, mean = loop.rollout, loop.estimator.heads, loop.estimator.means[BLEND]
-    tape, now, outputs, inputs = rollout.tape, rollout.now, len(loop.y), len(loop.u)
-    for row in range(now + 1):
-        copy(loop.history[len(loop.history) - 1 - back - now + row], tape[row])
-    for output in range(outputs):
-        rollout.bias[output] = mean[heads[-1] + output]
-        for lag in range(heads[output + 1] - heads[output]):
-            tape[now - lag, output] = mean[heads[output] + lag]
-        for row in range(now - 1, -1, -1):
-            if math.isnan(tape[row, output]):
-                tape[row, output] = tape[row + 1, output]
-    for i in range(inputs):
-        newest, oldest = heads[outputs + i], heads[outputs + i + 1] - 1
-        rollout.load[i] = mean[newest]
-        for row in range(now + 1):
-            state = newest + now + 1 - row - loop.first_lags[i]
-            tape[row, outputs + i] += mean[min(max(state, newest), oldest)]
-    for j in range(loop.disturbances.shape[1]):
-        for step in range(1, len(tape) - now):
-            ahead = min(step - back, len(loop.disturbances) - 1)
-            tape[now + step, outputs + inputs + j] = loop.disturbances[ahead, j]
+FOREIGN = 3.0  # the novelty that counts as outside the data
+TAKE_OVER, GIVE_UP = 3.0, -15.0  # the learned model's leads
+_LONGEST_LEAD = 10.0
+_NOTABLE_CHANGE = 0.3  # in the logarithm of a gain
 
 
 @kernel
-def _linearise(loop: Loop) -> float:
-    """Give the estimator the local model of the step just ended; return how far it moved."""
-    rollout, estimator = loop.rollout, loop.estimator
-    lay_tape(loop, 1)
-    predict(rollout, 1)
-    x, metric, moved = rollout.regressors.x, rollout.cache.fitter.memory.tree.metric, 0.0
-    for j in range(len(x)):
-        moved += ((x[j] - loop.last_x[j]) * metric[j] / _MOTION) ** 2
-    # Far from the data, the model's error changes over longer distances.
-    moved = clip(moved / max(rollout.novelties[1], 1.0) ** 2, 0.0, 1.0)
-    copy(x, loop.last_x)
-    for output in range(len(loop.y)):
-        slopes, noise = estimator.slopes[output], estimator.noise[output]
-        fill(slopes, 0.0)
-        slopes[estimator.heads[-1] + output] = 1.0
-        for j in range(len(x)):
-            slope, column = rollout.slopes[1, output, j], rollout.regressors.columns[j]
-            if loop.states[j] >= 0:
-                slopes[loop.states[j]] = slope
-            if column < len(loop.y):
-                noise += slope * slope * estimator.noise[column]
-        # PRESS holds the sensor's noise too, in the target and in the lagged outputs.
-        variance = rollout.variances[1, output]
-        error = max(variance - noise, _LEAST_ERROR * variance) * estimator.distrust[output]
-        estimator.model_error[output] = error * moved
-        estimator.predicted[output] = rollout.tape[rollout.now + 1, output]
-    return moved
+def informative(loop: Loop) -> bool:
+    """Whether the inputs move for a reason of their own. Answers to a load show no gain."""
+    excited = loop.steady < 2 * loop.watch.patience or loop.mode != BY_LAW or not loop.tracks
+    return loop.learn and loop.race.restored < 0 and (excited or loop.watch.detuning > 2)
 
 
 @shared_kernel
 def estimate(loop: Loop) -> None:
-    """Advance the estimate to this step's readings. Those that are not credible become NaN."""
-    estimator, moved = loop.estimator, _linearise(loop)
-    advance(estimator, loop.y_scale, loop.u_span, moved)
-    blend(estimator)
-    miss = surprise = 0.0
-    for output in range(len(loop.y)):
-        noise, scale = estimator.noise[output], loop.y_scale[output]
-        error = _take_reading(loop, output)
-        usual = (
-            max(
-                loop.rollout.variances[1, output] * min(2 * estimator.distrust[output], 1.0),
-                2 * noise,
-            )
-            + (1e-3 * scale) ** 2
-        )
-        surprise = max(surprise, min(error * error / usual, _WILD))
-        if not math.isnan(loop.y[output]):
-            miss = max(miss, min((abs(error) - 2 * math.sqrt(noise)) / scale, 0.3) * moved)
-    blend(estimator)
-    loop.age += 1
-    _watch_for_change(loop, surprise)
-    _set_wariness(loop, miss)
-    if not _sane(loop):
-        fill(estimator.means[BLEND], 0.0)
-        loop.age = 0
-        if usable(loop.y):
-            start(loop)
+    """Advance the estimates to this step's readings. Those that are not credible become NaN."""
+    race, learns = loop.race, informative(loop)
+    for b in range(blocks(loop)):
+        acting, rival = in_use(loop, b), loop.filters[(1 - race.winner) * blocks(loop) + b]
+        racing = loop.learn or race.winner == 1
+        rival.stale |= not racing
+        fresh = _advance(loop, acting, learns)
+        racing = racing and not _advance(loop, rival, learns)
+        for o in range(len(acting.noise)):
+            output = acting.block.outputs[o]
+            if not (fresh or math.isnan(loop.y[output])):
+                _take_reading(loop, acting, rival, o, racing, learns)
+        if learns:
+            bound_changes(loop.filters[blocks(loop) + b], loop.tape)
+        if acting.block.novelties[0] > FOREIGN and not acting.stale:
+            loop.flags |= OUTSIDE_DATA
+    if race.lead > TAKE_OVER or race.lead < 0:
+        race.winner = int(race.lead > 0)
+    for b in range(blocks(loop)):
+        block = in_use(loop, b).block
+        begin(block)
+        for o in range(len(block.outputs)):
+            loop.tape.expected[0, block.outputs[o]] = reading_of(block, block.estimate, o)[0]
+    _report_change(loop)
 
 
 @kernel
-def _take_reading(loop: Loop, output: int) -> float:
-    """Correct the estimate by one reading, and return its error: 0 if there is none to judge."""
-    estimator, reading, scale = loop.estimator, loop.y[output], loop.y_scale[output]
-    if math.isnan(reading):
-        return 0.0
-    expected, variance = expectation(estimator, BLEND, output)
-    error, head = reading - expected, estimator.heads[output]
-    if loop.age <= loop.rollout.now:  # the past is assumed, not known
-        for f in range(len(estimator.covariances)):
-            estimator.covariances[f, head, head] += max(error * error - 9 * variance, 0.0)
-    moved = 0.0
+def _report_change(loop: Loop) -> None:
+    """Flag it for a while each time that the learned model, well ahead, has moved on notably."""
+    race, change = loop.race, 0.0
+    for b in range(blocks(loop) * (race.lead > 0.9 * _LONGEST_LEAD)):
+        kalman = loop.filters[blocks(loop) + b]
+        block, estimate = kalman.block, kalman.block.estimate
+        for o in range(len(block.outputs)):
+            span = block.remap[o, 1] - block.remap[o, 0]
+            # Over the middle half of the range, where the plant is most often seen
+            high = on_curve(block.remap[o], block.remap[o, 1] - span / 4)[0]
+            slope = (
+                1 + (high - on_curve(block.remap[o], block.remap[o, 0] + span / 4)[0]) * 2 / span
+            )
+            for link in range(len(block.drivers)):
+                gain = math.log(slope * (1 + estimate[block.gains + link]))
+                late = estimate[block.lateness + link] / (block.delays[link] + 6 * kalman.beat)
+                change = gain if abs(gain) > abs(change) else change
+                change = late if abs(late) > abs(change) else change
+    race.changed = max(race.changed - 1, 0)
+    if change and abs(change - race.reported) > _NOTABLE_CHANGE:
+        race.changed, race.reported = 2 * loop.watch.patience, change
+    if race.changed:
+        loop.flags |= PLANT_CHANGED
+
+
+@kernel
+def _advance(loop: Loop, kalman: Filter, learns: bool) -> bool:
+    """Predict this step. True if the filter has no prediction, and has started afresh or waits."""
+    block, read, lost = kalman.block, False, True
+    sane = usable(block.estimate)
+    for j in range(block.loads, block.gains):
+        sane &= abs(block.estimate[j]) < 10
+    if not sane:
+        fill(block.estimate, 0.0)
+    for output in block.outputs:
+        read |= not math.isnan(loop.y[output])
+        lost &= loop.missing[output] > loop.ride_through
+        loop.excess[output] = loop.mean[output] if math.isnan(loop.y[output]) else loop.y[output]
+    kalman.stale |= lost or not sane
+    if not kalman.stale:
+        predict(kalman, loop.tape)
+        add_doubts(
+            kalman, loop.tape, loop.y_scale, caution(loop), learns and block.size > block.gains
+        )
+        return False
+    if read:
+        restart(kalman, loop.tape, loop.excess)
+        for output in block.outputs:
+            loop.missing[output] = loop.ride_through + 1 if math.isnan(loop.y[output]) else 0
+    return True
+
+
+@kernel
+def _innovation(loop: Loop, kalman: Filter, o: int) -> tuple[float, float]:
+    """A reading's error and its variance. After a start or a gap, any error is to be expected."""
+    block, output = kalman.block, kalman.block.outputs[o]
+    expected, variance = expect(kalman, o)
+    error = loop.y[output] - expected
+    assumed = kalman.clock <= loop.race.span or loop.missing[output] > loop.ride_through
+    if assumed and error * error > 9 * variance:
+        state = block.offsets + o if len(block.sensors) else block.states + o
+        kalman.covariance[state, state] += error * error - 9 * variance
+        variance = expect(kalman, o)[1]
+    return error, variance
+
+
+@kernel
+def _take_reading(
+    loop: Loop, acting: Filter, rival: Filter, o: int, racing: bool, learns: bool
+) -> None:
+    output, sensors, moved = acting.block.outputs[o], loop.sensors, 0.0
+    scale = loop.y_scale[output]
+    error, variance = _innovation(loop, acting, o)
     for i in range(len(loop.u)):
         moved = max(moved, abs(loop.u_last[i] - loop.u_rest[i]) / loop.u_span[i])
-    if credible(loop.sensors, output, error, variance, scale, moved):
-        coarse = loop.sensors.repeats[output] > 0  # or its smallest change so far means little
-        least_noise = (1e-4 * scale) ** 2 + coarse * quantum(loop.sensors, output, scale) ** 2 / 12
-        correct(estimator, output, reading, least_noise)
-    else:
+    loop.errors[output] = error
+    if not credible(sensors, output, error, variance, scale, moved, acting.beat):
         loop.y[output] = np.nan
-    return error
-
-
-@kernel
-def _watch_for_change(loop: Loop, surprise: float) -> None:
-    """A CUSUM on the errors. One that begins at rest is a load: not evidence, and not a sample."""
-    estimator, depth = loop.estimator, loop.rollout.now
-    upset = estimator.beliefs[0] < 0.7 or surprise > _UNUSUAL
-    loop.excused = max(loop.excused - 1, 0)
-    if loop.age <= depth or (upset and estimator.motion < AT_REST):
-        loop.excused = 2 * depth
-    if loop.excused and loop.age > 3 * depth:
-        loop.clean = 0
-    if not (loop.excused or loop.blind or not usable(loop.y)):
-        loop.alarm = max(loop.alarm + surprise - _SLACK, 0.0)
-    if loop.alarm > CHANGE_ALARM:
-        loop.changed = max(2 * loop.horizon, 20)
-
-
-@kernel
-def _set_wariness(loop: Loop, miss: float) -> None:
-    """Moves cost more while they are predicted badly, or go on at a steady set-point."""
-    if loop.steady > max(loop.horizon, 15) and not loop.manual:
-        travel = 0.0
-        for i in range(len(loop.u)):
-            move = loop.u_last[i] - loop.history[-3, len(loop.y) + i]
-            travel = max(travel, abs(move) / min(loop.u_span[i], 25 * loop.du_max[i]))
-        excess = clip(travel / _USUAL_TRAVEL - 1, -0.5, 10.0)
-        loop.restlessness = clip(loop.restlessness + 0.15 * excess, 0.0, 8.0)
-    loop.misfit += 0.2 * (miss - loop.misfit)
-    loop.wariness = (
-        _LEAST_WARINESS * math.exp(loop.restlessness) + _WARINESS_PER_MISFIT * loop.misfit
-    )
-    novelty = loop.rollout.novelties[1]
-    if novelty > _FOREIGN:
-        loop.flags |= OUTSIDE_DATA
-        loop.wariness += _WARINESS_PER_NOVELTY * min(novelty, 10.0)
-
-
-@kernel
-def _sane(loop: Loop) -> bool:
-    mean, heads = loop.estimator.means[BLEND], loop.estimator.heads
-    sane = usable(mean)
-    for i in range(len(loop.u)):
-        sane &= abs(mean[heads[len(loop.y) + i]]) < 2 * loop.u_span[i]
-    return sane
+        return
+    coarse = sensors.repeats[output] > 0  # or its smallest change so far means little
+    least_noise = (1e-4 * scale) ** 2 + coarse * quantum(sensors, output, scale) ** 2 / 12
+    gap = sensors.periods[output]
+    correct(acting, error, variance, learns)
+    adapt(acting, o, error / math.sqrt(variance), least_noise, loop.y_scale, gap)
+    after = reading_of(acting.block, acting.block.estimate, o)[0]
+    loop.watch.corrected[output] += after - (loop.y[output] - error)
+    if racing:
+        other, spread = _innovation(loop, rival, o)
+        correct(rival, other, spread, learns)
+        adapt(rival, o, other / math.sqrt(spread), least_noise, loop.y_scale, gap)
+        # As a log-likelihood ratio while both errors are usual, and never more than 1.
+        ahead = (other**2 - error**2) / (2 * min(variance, spread) + other**2 + error**2)
+        lead = loop.race.lead + (ahead if loop.race.winner else -ahead)
+        loop.race.lead = clip(lead, GIVE_UP, _LONGEST_LEAD)

@@ -1,0 +1,189 @@
+"""What the filter expects not to know: sensor noise, disturbances, and the model's own error.
+
+The model's error is told from a disturbance by its timing. It grows in proportion to the movement
+that the drivers cause, around the dead time and not just at it. So a loop that begins to cycle
+lowers its own estimator's gain. Rates are per *beat*, which makes them follow the plant's pace.
+"""
+
+import math
+
+from lazyctl.kernels.compiler.jit import kernel, shared_kernel
+from lazyctl.kernels.compiler.simd import WIDTH
+from lazyctl.kernels.compiler.struct import Vector
+from lazyctl.kernels.estimation.jumps import forget_jumps, retire, suppose
+from lazyctl.kernels.estimation.kalman import Filter
+from lazyctl.kernels.linalg.algebra import clip, fill
+from lazyctl.kernels.prediction.curves import KNOTS
+from lazyctl.kernels.prediction.dynamics import (
+    Tape,
+    advance,
+    begin,
+    delay_of,
+    driver_at,
+    reading_of,
+    take_drives,
+)
+
+_LOAD_ODDS, _OFFSET_ODDS = 0.01, 0.002  # of a jump, per beat
+_LOAD_JUMP, _OFFSET_JUMP = 0.1, 0.09  # deviations, in spans and y_scales
+_FIRST_LOAD = 0.03  # its deviation at a start, in spans
+_LEAST_WANDER, _MOST_WANDER, _WANDER_RATE = 1e-4, 0.02, 0.3
+_WAVE_WANDER = 1.0  # over the loads'
+_DEAD_TIME_DOUBT = 0.25  # as a share
+_FULL_MOTION = 0.06  # of y_scale in a beat
+_AFTERGLOW = 0.7  # the share of a movement that still counts a beat later
+_FIRST_DISTRUST, _LEAST_DISTRUST = 0.1, 0.02
+_PASSING, _LINGERING, _LASTING = 1.0, 0.1, 0.1  # the model's error in y, the bias and the loads
+_NOISE_RATE, _DISTRUST_RATE = 0.015, 0.02
+_CHANGE_RATE = 0.3  # of `Filter.change`, per beat of full motion and unit of squared distrust
+_FIRST_CHANGE = 0.02
+_LEAST_GAIN, _MOST_SPEED = 0.15, 0.5  # shares of the commissioned model's
+
+
+@kernel
+def motion(kalman: Filter, y_scale: Vector) -> float:
+    """From 0 at rest to 1."""
+    most = 0.0
+    for o in range(len(kalman.activity)):
+        most = max(most, kalman.activity[o] / y_scale[kalman.block.outputs[o]])
+    return min(most / _FULL_MOTION, 1.0) ** 2
+
+
+@shared_kernel
+def restart(kalman: Filter, tape: Tape, y: Vector) -> None:
+    """Believe that the plant rests at the readings `y`, under the last loads known."""
+    block, covariance, outputs = kalman.block, kalman.covariance, len(kalman.noise)
+    estimate, known = block.estimate, block.known
+    fill(estimate[block.biases : block.loads], 0.0)
+    begin(block)
+    take_drives(block, tape, 0)
+    for o in range(outputs):
+        estimate[block.states + o] = y[block.outputs[o]]
+        estimate[block.states + o] += y[block.outputs[o]] - reading_of(block, estimate, o)[0]
+        known[block.states + o] = estimate[block.states + o]
+    for j in range(block.states):
+        estimate[j] = kalman.rest[j, -1]
+        for k in range(len(known) - block.states):
+            estimate[j] += kalman.rest[j, k] * known[block.states + k]
+    if len(block.sensors):  # the states give the outputs, and the offsets make up the rest
+        begin(block)
+        advance(block, tape, 0, 0)
+        for o in range(outputs):
+            estimate[block.states + o] = block.rolling[block.states + o]
+            estimate[block.offsets + o] = y[block.outputs[o]] - tape.expected[0, block.outputs[o]]
+    for i in range(block.size):
+        fill(covariance[i], 0.0)
+        for j in range(block.size if i >= block.gains else 0):
+            if j >= block.gains:
+                covariance[i, j] = _FIRST_CHANGE * kalman.change[i - block.gains, j - block.gains]
+    for j in range(block.biases):
+        covariance[j, j] = kalman.noise[j - block.states] if j >= block.states else 0.0
+    for j in range(block.waves, block.offsets):
+        covariance[j, j] = _LOAD_JUMP**2
+    for j in range(block.loads, block.gains):
+        covariance[j, j] = _FIRST_LOAD**2
+    forget_jumps(kalman.jumps)
+    fill(kalman.activity, 0.0)
+    fill(kalman.trend, 0.0)
+    fill(kalman.distrust, _FIRST_DISTRUST)
+    kalman.clock, kalman.wander, kalman.stale = 0, _LEAST_WANDER, False
+
+
+@kernel
+def _follow_activity(kalman: Filter, tape: Tape, caution: float) -> None:
+    block, beat = kalman.block, kalman.beat
+    afterglow = 1 - (1 - _AFTERGLOW) / beat
+    for o in range(len(kalman.activity)):
+        pushed = latest = 0.0
+        for link in range(len(block.drivers)):
+            delay, driver = delay_of(block, link), block.drivers[link]
+            slack = min(_DEAD_TIME_DOUBT * caution, 1.0) * delay
+            moved = driver_at(tape, driver, delay + 1 - slack)
+            moved -= driver_at(tape, driver, delay + 1 + slack + beat)
+            pushed += abs(moved * kalman.effects[o, link] * block.valve_slopes[0, link])
+            latest = max(latest, slack if kalman.effects[o, link] else 0.0)
+        change = abs(block.estimate[block.states + o] - block.known[block.states + o])
+        kalman.activity[o] = max(pushed + change * (beat + latest), afterglow * kalman.activity[o])
+
+
+@kernel
+def _model_error(kalman: Filter, o: int, caution: float) -> float:
+    return (caution * kalman.distrust[o] * kalman.activity[o]) ** 2
+
+
+@shared_kernel
+def add_doubts(kalman: Filter, tape: Tape, y_scale: Vector, caution: float, learns: bool) -> None:
+    """Add a step's process noise, and on each beat suppose new jumps."""
+    block, covariance, beat = kalman.block, kalman.covariance, kalman.beat
+    _follow_activity(kalman, tape, caution)
+    moving, distrust, relative = motion(kalman, y_scale), 0.0, 0.0
+    for o in range(len(kalman.noise)):
+        error, y, bias = _model_error(kalman, o, caution), block.states + o, block.biases + o
+        covariance[y, y] += _PASSING * error * (1 / beat if block.paced[y] else beat)
+        covariance[bias, bias] += _LINGERING * error / beat / kalman.bias_effect[o] ** 2
+        distrust = max(distrust, kalman.distrust[o])
+        relative = max(relative, error / y_scale[block.outputs[o]] ** 2)
+    drift = (kalman.wander / caution) ** 2 / beat
+    for j in range(block.waves, block.offsets):
+        covariance[j, j] += _WAVE_WANDER * drift
+    for j in range(block.loads, block.gains):
+        if covariance[j, j] < 1:  # a load with no effect cannot be seen
+            covariance[j, j] += drift + _LASTING * relative / caution**2 / beat
+    last = len(kalman.change) - 1
+    if learns and covariance[block.size - 1, block.size - 1] < kalman.change[last, last]:
+        opening = _CHANGE_RATE * distrust**2 * moving / beat
+        for i in range(len(kalman.change)):
+            for j in range(len(kalman.change)):
+                covariance[block.gains + i, block.gains + j] += opening * kalman.change[i, j]
+    stride = int(beat + 0.5)
+    if kalman.clock % stride == 0:
+        lane, calm = kalman.clock // stride % WIDTH, 1 / (1 + 10 * moving) ** 2 / caution**2
+        retire(kalman.jumps, lane, covariance, block.size)
+        for kind in range(block.gains - block.offsets):
+            size, odds = _LOAD_JUMP, _LOAD_ODDS
+            if kind < len(block.outputs):
+                size, odds = _OFFSET_JUMP * y_scale[block.outputs[kind]], _OFFSET_ODDS
+            suppose(kalman.jumps, kind * WIDTH + lane, block.offsets + kind, size, odds * calm)
+    kalman.clock += 1
+
+
+@shared_kernel
+def adapt(
+    kalman: Filter, o: int, deviations: float, least_noise: float, y_scale: Vector, gap: float
+) -> None:
+    """Learn from an innovation, `gap` steps after the last.
+
+    Large ones are blamed on the model in motion, and on the sensor at rest. A run of one sign means
+    that the loads drift faster than was thought.
+    """
+    error, moving = _model_error(kalman, o, 1.0), motion(kalman, y_scale)
+    blame, beats = error / (error + kalman.noise[o]), min(gap / kalman.beat, 1.0)
+    # The logarithm of a squared normal variable has a mean of -1.27.
+    surprise = clip(math.log(deviations * deviations + 1e-300) + 1.27, -6.0, 6.0)
+    noise = kalman.noise[o] * math.exp(_NOISE_RATE * (1 - max(blame, moving)) * surprise)
+    kalman.noise[o] = max(noise, least_noise)
+    # Averaged over a beat, the innovations show what noise hides in each.
+    bounded = clip(deviations, -3.0, 3.0)
+    lagging = bounded * kalman.trend[o]
+    kalman.trend[o] += 0.4 * beats * (bounded / math.sqrt(beats) - kalman.trend[o])
+    lagging *= math.sqrt(beats)
+    excess = (min(deviations * deviations, 9.0) - 1) * beats + lagging
+    distrust = kalman.distrust[o] * math.exp(_DISTRUST_RATE * max(blame, moving) * excess)
+    kalman.distrust[o] = clip(distrust, _LEAST_DISTRUST, 1.0)
+    wander = kalman.wander * math.exp(_WANDER_RATE * (lagging - 0.1 * beats) / (1 + 10 * moving))
+    kalman.wander = clip(wander, _LEAST_WANDER, _MOST_WANDER)
+
+
+@kernel
+def bound_changes(kalman: Filter, tape: Tape) -> None:
+    """Keep what is learned within reason. No gain may change its sign."""
+    block, estimate = kalman.block, kalman.block.estimate
+    for link in range(len(block.drivers)):
+        estimate[block.gains + link] = max(estimate[block.gains + link], _LEAST_GAIN - 1)
+        delay = clip(delay_of(block, link), 0.0, tape.now - 2.0)
+        estimate[block.lateness + link] = delay - block.delays[link]
+    estimate[block.speed] = clip(estimate[block.speed], -_MOST_SPEED, _MOST_SPEED)
+    for o in range(len(block.outputs)):
+        least = (_LEAST_GAIN - 1) * (block.remap[o, 1] - block.remap[o, 0]) / (KNOTS - 2)
+        for j in range(block.remaps + o * KNOTS + 1, block.remaps + (o + 1) * KNOTS):
+            estimate[j] = max(estimate[j], estimate[j - 1] + least)

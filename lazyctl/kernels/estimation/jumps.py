@@ -1,0 +1,100 @@
+"""Disturbances that come as rare jumps, beside a Kalman filter that expects none.
+
+One filter would be either slow after a jump or noisy without one. A jump of unknown size at a known
+time shifts the filter's error along a *signature*, which the filter's own gains give (Willsky and
+Jones, 1976). So a vector and three numbers stand for a whole second filter. Each disturbance has a
+lane for each of its last eight possible onsets, and the estimate leans to each by its probability.
+"""
+
+import math
+
+from lazyctl.kernels.compiler.jit import kernel
+from lazyctl.kernels.compiler.simd import WIDTH, load, spread, store, total
+from lazyctl.kernels.compiler.struct import Matrix, Struct, Vector, carried
+from lazyctl.kernels.linalg.algebra import fill
+
+_NOTABLE = 0.05  # a probability
+
+
+class Jumps(Struct):
+    """Hypothesis kind * WIDTH + lane says that disturbance `kind` jumped at that lane's onset."""
+
+    signatures: Matrix = carried()  # (state, hypothesis)
+    priors: Vector = carried()  # its odds, over the deviation expected of its size
+    precisions: Vector = carried()  # of its size
+    evidence: Vector = carried()  # its size, times that precision
+    chances: Vector = carried()
+    lean: Vector = carried()  # per state: the estimate, less that of the filter alone
+    # Scratch
+    sizes: Vector  # times the chances
+    moved: Matrix
+
+
+@kernel
+def forget_jumps(jumps: Jumps) -> None:
+    fill(jumps.priors, 0.0)
+    fill(jumps.chances, 0.0)
+    fill(jumps.evidence, 0.0)
+    fill(jumps.precisions, 1.0)
+    fill(jumps.lean, 0.0)
+
+
+@kernel
+def retire(jumps: Jumps, lane: int, covariance: Matrix, size: int) -> None:
+    """Free a lane. If it is likely, the filter takes the mean and covariance of all hypotheses."""
+    chance = 0.0
+    for h in range(lane, len(jumps.chances), WIDTH):
+        chance += jumps.chances[h]
+    if chance < _NOTABLE:
+        return
+    for i in range(size):
+        for j in range(i + 1):
+            spread_out = -jumps.lean[i] * jumps.lean[j]
+            for h in range(len(jumps.chances)):
+                square = (1 + jumps.evidence[h] ** 2 / jumps.precisions[h]) / jumps.precisions[h]
+                both = jumps.signatures[i, h] * jumps.signatures[j, h]
+                spread_out += jumps.chances[h] * square * both
+            covariance[i, j] = covariance[j, i] = covariance[i, j] + spread_out
+    forget_jumps(jumps)
+
+
+@kernel
+def suppose(jumps: Jumps, h: int, state: int, deviation: float, odds: float) -> None:
+    for j in range(len(jumps.signatures)):
+        jumps.signatures[j, h] = 0.0
+    jumps.signatures[state, h], jumps.priors[h] = deviation, odds
+    jumps.precisions[h], jumps.evidence[h], jumps.chances[h] = 1.0, 0.0, 0.0
+
+
+@kernel
+def weigh(
+    jumps: Jumps, row: Vector, gain: Vector, size: int, innovation: float, variance: float
+) -> None:
+    """Take in the filter's innovation on a reading with these slopes, and set the lean."""
+    signatures, best = jumps.signatures, 0.0
+    for h in range(0, len(jumps.chances), WIDTH):
+        shown = spread(0.0)
+        for j in range(size):
+            shown += spread(row[j]) * load(signatures, (j, h))
+        for j in range(size):
+            store(signatures, (j, h), load(signatures, (j, h)) - spread(gain[j]) * shown)
+        weighted = shown * spread(1 / variance)
+        store(jumps.precisions, (h,), load(jumps.precisions, (h,)) + weighted * shown)
+        store(jumps.evidence, (h,), load(jumps.evidence, (h,)) + weighted * spread(innovation))
+    for h in range(len(jumps.chances)):
+        jumps.sizes[h] = jumps.evidence[h] / jumps.precisions[h]
+        jumps.chances[h] = 0.5 * jumps.sizes[h] * jumps.evidence[h]
+        best = max(best, jumps.chances[h] if jumps.priors[h] else 0.0)
+    whole = math.exp(-best)
+    for h in range(len(jumps.chances)):
+        likelihood = math.exp(min(max(jumps.chances[h] - best, -60.0), 0.0))
+        jumps.chances[h] = jumps.priors[h] * likelihood / math.sqrt(jumps.precisions[h])
+        whole += jumps.chances[h]
+    for h in range(len(jumps.chances)):
+        jumps.chances[h] /= whole
+        jumps.sizes[h] *= jumps.chances[h]
+    for j in range(size):
+        lean = spread(0.0)
+        for h in range(0, len(jumps.chances), WIDTH):
+            lean += load(signatures, (j, h)) * load(jumps.sizes, (h,))
+        jumps.lean[j] = total(lean)

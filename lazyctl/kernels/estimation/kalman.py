@@ -1,0 +1,182 @@
+"""An extended Kalman filter for one block's estimate. `doubts.py` adds the process noise."""
+
+from lazyctl.kernels.compiler.jit import kernel, shared_kernel
+from lazyctl.kernels.compiler.simd import WIDTH, load, spread, store, total
+from lazyctl.kernels.compiler.struct import Matrix, Struct, Vector, carried
+from lazyctl.kernels.estimation.jumps import Jumps, weigh
+from lazyctl.kernels.linalg.algebra import fill
+from lazyctl.kernels.prediction.curves import KNOTS, basis
+from lazyctl.kernels.prediction.dynamics import (
+    Dynamics,
+    Tape,
+    advance,
+    begin,
+    delay_of,
+    driver_at,
+    reading_of,
+)
+
+
+class Filter(Struct):
+    block: Dynamics = carried()
+    covariance: Matrix = carried()
+    jumps: Jumps = carried()
+    beat: float  # the samples in a step at the plant's own pace
+    rest: Matrix  # (state, outputs then drives then 1): the states at a rest
+    effects: Matrix  # (output, link): of a unit move of the driver, soon after its dead time
+    bias_effect: Vector  # per output: of a unit bias, after a beat
+    change: Matrix  # the covariance of a changed plant's gains, lateness, speed and remaps
+    stale: bool = carried(True)  # it must start afresh at the next reading
+    clock: int = carried(0)  # steps since it started
+    wander: float = carried(0.0)  # the loads' drift, in spans per root of a beat
+    # Per output
+    noise: Vector = carried()  # a reading's variance
+    activity: Vector = carried()  # how far the output has lately been moved in a beat
+    distrust: Vector = carried()  # the model's error, as a share of that movement
+    trend: Vector = carried()  # the recent mean of the innovations, in deviations
+    # Scratch
+    jacobian: Matrix = carried()  # of the states before the offsets; the others stay as they are
+    product: Matrix
+    row: Vector  # a reading's slopes
+    shared: Vector  # its covariance with each state
+    gain: Vector
+
+
+@kernel
+def _add_drive(block: Dynamics, tape: Tape, link: int, weight: float, row: Vector) -> None:
+    """Add a drive's slopes on the estimate, times a weight."""
+    which, periods, share = block.load_of[link], len(block.turns), block.shares[link]
+    row[block.loads + which] += weight * share
+    for period in range(periods):
+        row[block.waves + 2 * (which * periods + period)] += weight * share
+    if block.size > block.gains:
+        load = block.estimate[block.loads + which]
+        moved = block.known[block.biases + link] - share * load - block.pivots[link]
+        row[block.gains + link] += weight * moved / (1 + block.estimate[block.gains + link])
+        ago, driver = delay_of(block, link) + 1, block.drivers[link]
+        step = driver_at(tape, driver, ago + 0.5) - driver_at(tape, driver, max(ago - 0.5, 1.0))
+        row[block.lateness + link] += weight * block.valve_slopes[0, link] * step
+
+
+@kernel
+def _linearise(kalman: Filter, tape: Tape) -> None:
+    """The Jacobian of the step just taken."""
+    block, jacobian = kalman.block, kalman.jacobian
+    for j in range(block.offsets):
+        fill(jacobian[j], 0.0)
+    for j in range(block.biases):
+        row, o = jacobian[j], j - block.states
+        rate = 1 + block.estimate[block.speed] * block.paced[j]
+        if o < 0:
+            for entry in range(block.starts[j], block.starts[j + 1]):
+                column, weight = block.columns[entry], rate * block.weights[entry]
+                if column < block.biases:
+                    row[column] += weight
+                else:
+                    _add_drive(block, tape, column - block.biases, weight, row)
+        else:
+            for k in range(len(block.reads)):
+                slope = spread(rate * block.slopes[0, o, k])
+                for i in range(0, block.size, WIDTH):
+                    part = slope * load(jacobian, (block.reads[k], i))
+                    store(jacobian, (j, i), load(jacobian, (j, i)) + part)
+            row[block.biases + o] = jacobian[block.biases + o, block.biases + o] = block.fading
+        row[j] += 1 - rate
+        if block.size > block.gains:
+            row[block.speed] += block.paced[j] * (block.rolling[j] - block.known[j]) / rate
+    for j in range(block.waves, block.offsets, 2):
+        turn = block.turns[(j - block.waves) // 2 % len(block.turns)]
+        jacobian[j, j] = jacobian[j + 1, j + 1] = turn[0]
+        jacobian[j, j + 1], jacobian[j + 1, j] = -turn[1], turn[1]
+
+
+@kernel
+def _multiply(jacobian: Matrix, size: int, rows: Matrix, width: int, product: Matrix) -> None:
+    """Replace the first rows by the Jacobian times the first `size` rows."""
+    for i in range(len(jacobian)):
+        for column in range(0, width, WIDTH):
+            store(product, (i, column), spread(0.0))
+        for k in range(size):
+            if jacobian[i, k]:
+                for column in range(0, width, WIDTH):
+                    part = spread(jacobian[i, k]) * load(rows, (k, column))
+                    store(product, (i, column), load(product, (i, column)) + part)
+    for i in range(len(jacobian)):
+        for column in range(0, width, WIDTH):
+            store(rows, (i, column), load(product, (i, column)))
+
+
+@kernel
+def _dot(a: Vector, b: Vector, size: int) -> float:
+    """Both must be zero from `size` to the end of its lanes."""
+    lanes = spread(0.0)
+    for j in range(0, size, WIDTH):
+        lanes += load(a, (j,)) * load(b, (j,))
+    return total(lanes)
+
+
+@shared_kernel
+def predict(kalman: Filter, tape: Tape) -> None:
+    """Bring the estimate, its covariance and the jumps from the last step to this one."""
+    block, jacobian, covariance = kalman.block, kalman.jacobian, kalman.covariance
+    jumps, size, moving = kalman.jumps, block.size, block.offsets
+    begin(block)
+    advance(block, tape, 0, 0)
+    _linearise(kalman, tape)
+    for j in range(moving):
+        block.estimate[j], kalman.gain[j] = block.rolling[j], _dot(jacobian[j], jumps.lean, size)
+    for j in range(moving):
+        jumps.lean[j] = kalman.gain[j]
+    _multiply(jacobian, size, jumps.signatures, len(jumps.chances), jumps.moved)
+    _multiply(jacobian, size, covariance, size, kalman.product)
+    for i in range(moving):
+        for j in range(i + 1):
+            covariance[i, j] = covariance[j, i] = _dot(kalman.product[i], jacobian[j], size)
+        for j in range(moving, size):
+            covariance[j, i] = covariance[i, j]
+
+
+@shared_kernel
+def expect(kalman: Filter, o: int) -> tuple[float, float]:
+    """The mean and variance of a reading. It readies `correct`."""
+    block, row = kalman.block, kalman.row
+    begin(block)
+    reading, slope = reading_of(block, block.estimate, o)
+    fill(row, 0.0)
+    row[block.states + o], row[block.offsets + o] = slope, 1.0
+    if block.size > block.gains:
+        y = block.estimate[block.states + o]
+        first, left, middle, right = basis(block.remap[o, 0], block.remap[o, 1], y)
+        first += block.remaps + o * KNOTS
+        row[first], row[first + 1], row[first + 2] = left, middle, right
+    for j in range(block.size):
+        kalman.shared[j] = _dot(kalman.covariance[j], row, block.size)
+    return reading, max(_dot(kalman.shared, row, block.size), 0.0) + kalman.noise[o]
+
+
+@shared_kernel
+def correct(kalman: Filter, error: float, variance: float, learns: bool) -> None:
+    """Take in a reading, `error` above what `expect` gave.
+
+    Unless it `learns`, the plant's changes stay as they are, and only their doubt counts (Schmidt).
+    """
+    block, covariance, shared, lean = (
+        kalman.block,
+        kalman.covariance,
+        kalman.shared,
+        kalman.jumps.lean,
+    )
+    size, free = block.size, block.size if learns else block.gains
+    innovation = error + _dot(kalman.row, lean, size)
+    for i in range(size):
+        kalman.gain[i] = shared[i] / variance if i < free else 0.0
+        block.estimate[i] += kalman.gain[i] * innovation - lean[i]
+    for i in range(free):
+        for j in range(0, size, WIDTH):
+            known = spread(shared[i]) * load(shared, (j,)) * spread(1 / variance)
+            store(covariance, (i, j), load(covariance, (i, j)) - known)
+        for j in range(free, size):
+            covariance[j, i] = covariance[i, j]
+    weigh(kalman.jumps, kalman.row, kalman.gain, size, innovation, variance)
+    for i in range(size):
+        block.estimate[i] += lean[i]

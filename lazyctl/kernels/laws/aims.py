@@ -1,0 +1,124 @@
+"""What a step asks of the plan: set-points, limits and, for a whole unit, its steady target."""
+
+import math
+
+from lazyctl.kernels.compiler.jit import kernel, shared_kernel
+from lazyctl.kernels.compiler.struct import Matrix, Struct, Vector
+from lazyctl.kernels.estimation.kalman import expect
+from lazyctl.kernels.laws.programme import Programme
+from lazyctl.kernels.laws.target import Target, solve_target
+from lazyctl.kernels.linalg.algebra import clip
+from lazyctl.kernels.step.state import HELD, Loop, blocks, caution, controlled, in_use
+from lazyctl.kernels.step.update import FOREIGN
+
+_PER_DISTRUST, _PER_NOVELTY = 1.0, 0.3  # move suppression that doubt adds
+
+
+class Economy(Struct):
+    """The settings of the steady target, in the user's units."""
+
+    target: Target
+    in_force: bool = False  # ranks, resting values or prices were given
+    u_target: Vector
+    u_cost: Vector
+    gain_doubt: Matrix
+    back_off: float = 0.0  # from the output limits, in deviations of a predicted reading
+
+
+@shared_kernel
+def set_aims(loop: Loop, law: Programme) -> None:
+    """From the set-points and limits. The plan must have been tried."""
+    expected, distrust, novelty = loop.tape.expected, 0.0, 0.0
+    for output in range(len(loop.y)):
+        active = controlled(loop, output)
+        law.weights[output] = law.error_weight * loop.y_weights[output] * active
+        limited = law.plans_limits and active
+        law.floors[output] = loop.y_min[output] if limited else -math.inf
+        law.ceilings[output] = loop.y_max[output] if limited else math.inf
+    for row in range(len(law.steps)):
+        output, step = law.outputs[row], law.steps[row]
+        aim = loop.setpoints[min(step, len(loop.setpoints)) - 1, output]
+        if math.isnan(aim):
+            aim = expected[0, output]
+        if not law.plans_limits:
+            aim = clip(aim, loop.y_min[output], loop.y_max[output])
+        if law.pole:
+            aim += law.pole ** (step + 1 - loop.delay) * (expected[loop.delay - 1, output] - aim)
+        law.aims[row] = aim
+    for b in range(blocks(loop)):
+        kalman = in_use(loop, b)
+        novelty = max(novelty, kalman.block.novelties[0] * (not len(kalman.block.sensors)))
+        for share in kalman.distrust:
+            distrust = max(distrust, share)
+    law.firmness = law.suppression * caution(loop) ** 2 + _PER_DISTRUST * distrust**2
+    if novelty > FOREIGN:
+        law.firmness += _PER_NOVELTY * min(novelty, 10.0)
+
+
+@kernel
+def back_off(loop: Loop, law: Programme, economy: Economy) -> None:
+    """Draw the limits in by the error bars of a reading, the local model's included."""
+    for b in range(blocks(loop)):
+        kalman = in_use(loop, b)
+        block = kalman.block
+        for o in range(len(block.outputs)):
+            output, variance = block.outputs[o], expect(kalman, o)[1]
+            if len(block.caches):
+                local = block.caches[0].models.variances[block.hints[loop.horizon], o]
+                variance = max(variance, local)
+            room = 0.5 * (law.ceilings[output] - law.floors[output])
+            margin = min(economy.back_off * math.sqrt(variance), room)
+            law.floors[output] += margin
+            law.ceilings[output] -= margin
+
+
+@shared_kernel
+def find_target(loop: Loop, law: Programme, economy: Economy) -> None:
+    """Solve the steady target about the end of the plan, which must have been linearised."""
+    target, slopes, marks = economy.target, law.sensitivity.slopes, law.sensitivity.marks
+    shapes, expected = len(law.times), loop.tape.expected
+    for i in range(len(loop.u)):
+        span, held = loop.u_span[i], loop.u_conditions[i] == HELD
+        target.u[i] = law.knots[i, -1] / span
+        target.u_min[i] = target.u[i] if held else loop.u_min[i] / span
+        target.u_max[i] = target.u[i] if held else loop.u_max[i] / span
+        target.u_target[i], target.u_cost[i] = economy.u_target[i] / span, economy.u_cost[i] * span
+    for output in range(len(loop.y)):
+        scale, last = loop.y_scale[output], marks[output, loop.horizon]
+        rate = target.integrating[output] > 0
+        before = rate * expected[law.steps[last - rate], output]
+        stretch = loop.horizon / (loop.horizon - law.steps[last - 1]) if rate else 1.0
+        target.y[output] = stretch * (expected[loop.horizon, output] - before) / scale
+        if not controlled(loop, output):
+            target.y[output] = math.nan
+        target.y_min[output] = law.floors[output] / scale
+        target.y_max[output] = law.ceilings[output] / scale
+        target.setpoints[output], target.y_weights[output] = (
+            law.aims[last] / scale,
+            law.weights[output],
+        )
+        for i in range(len(loop.u)):
+            gain = 0.0
+            for unknown in range(i * shapes, (i + 1) * shapes):
+                gain += slopes[last, unknown] - rate * slopes[last - rate, unknown]
+            target.gains[output, i] = stretch * gain
+            target.gain_doubt[output, i] = economy.gain_doubt[output, i] * loop.u_span[i] / scale
+    solve_target(target)
+
+
+@kernel
+def follow_target(loop: Loop, law: Programme, economy: Economy) -> None:
+    """Aim at what can be reached, let go of the limits given up, and draw the inputs along."""
+    target, marks = economy.target, law.sensitivity.marks
+    for row in range(len(law.steps)):
+        output = law.outputs[row]
+        if controlled(loop, output) and not target.integrating[output]:
+            best = target.y_best[output] * loop.y_scale[output]
+            law.aims[row] += best - law.aims[marks[output, loop.horizon]]
+            law.floors[output] = min(law.floors[output], best)
+            law.ceilings[output] = max(law.ceilings[output], best)
+    wishes = False
+    for i in range(len(loop.u)):
+        wishes |= economy.u_cost[i] != 0 or not math.isnan(economy.u_target[i])
+    for i in range(len(loop.u)):
+        law.rests[i] = target.u_best[i] * loop.u_span[i] if wishes else math.nan
