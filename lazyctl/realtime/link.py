@@ -21,7 +21,7 @@ class Link:
     def __init__(
         self,
         read: Callable[[], Reading],
-        write: Callable[[np.ndarray], object],
+        write: Callable[[np.ndarray, np.ndarray], object],
         heartbeat: Callable[[bool], object] | None,
         timeout: float,
         counts: Counts,
@@ -39,26 +39,33 @@ class Link:
     def read(self) -> Reading | None:
         return self._attempt("read")[1]
 
-    def write(self, u: np.ndarray) -> bool:
-        return self._attempt("write", u.copy())[0]
+    def write(self, u: np.ndarray, where: np.ndarray) -> bool:
+        return self._attempt("write", u.copy(), where.copy())[0]
 
     def beat(self) -> None:
         if self._functions["heartbeat"] and self._attempt("heartbeat", not self._level)[0]:
             self._level = not self._level
 
-    def leave(self, u: np.ndarray, u_safe: np.ndarray, permitted: bool, timeout: float) -> bool:
+    def leave(
+        self,
+        u: np.ndarray,
+        u_safe: np.ndarray,
+        permitted: np.ndarray,
+        among: np.ndarray,
+        timeout: float,
+    ) -> np.ndarray:
         """Write `u`, on the way to `u_safe`, until it succeeds or the permission is withdrawn.
 
-        `permitted` is the last word heard, which stands while the plant cannot be read. Returns
-        the latest.
+        `permitted` is the last word heard on each input, which stands while the plant cannot be
+        read. Only inputs `among` those given can gain permission. Returns the inputs written.
         """
         deadline, patience = time.monotonic() + timeout, max(timeout / 4, self._timeout)
 
         def call(kind: str, *arguments: Any) -> Any:
             # Now, reaching the actuator matters more than keeping to one call at a time.
             if self._worker.busy:
-                if self._latest == "write" and permitted:  # the stuck one may yet land
-                    self._worker.submit(self._functions["write"], u_safe.copy())
+                if self._latest == "write" and permitted.any():  # the stuck one may yet land
+                    self._worker.submit(self._functions["write"], u_safe.copy(), permitted.copy())
                 self._worker.close()
                 self._worker = Worker("exit")
             self._latest = kind
@@ -67,10 +74,10 @@ class Link:
         self._worker.settle(timeout / 4)
         while True:
             with contextlib.suppress(Exception):
-                permitted = call("read").permissive
+                permitted = among & call("read").permissive
             try:
-                if permitted:
-                    call("write", u.copy())
+                if permitted.any():
+                    call("write", u.copy(), permitted.copy())
                 return permitted
             except Exception as error:
                 if time.monotonic() > deadline:

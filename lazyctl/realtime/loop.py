@@ -37,6 +37,8 @@ class RealTimeLoop:
         Used as it is, not copied.
     read, write
         `read()` returns a `Reading`, and `write(u)` takes an (inputs,) array. They fail by raising.
+        With a permissive for each of several inputs, the call is `write(u, where=mask)`, and only
+        the inputs that are True in the mask may be written.
     period
         In seconds. It must be the model's `dt`.
     setpoint

@@ -20,7 +20,8 @@ class Reading:
     u
         The actuators' real positions, in the units of the commands.
     permissive
-        Whether the loop may move the actuators. Only True, or 1, permits it.
+        Whether the loop may move the actuators: one value for all, or one for each. Only True,
+        or 1, permits it.
     setpoint
         If the plant supplies it. Otherwise the loop's own `setpoint` stands.
     d

@@ -35,8 +35,10 @@ class ModbusPlant(RemotePlant):
         A `Register` per channel. `u` takes the commands.
     position
         The actuators' real positions. Give `u` again only if nothing else measures them.
-    permissive, heartbeat
-        One `Register` each. The loop writes the heartbeat.
+    permissive
+        One `Register` for all inputs, or one for each.
+    heartbeat
+        A `Register` that the loop toggles.
     pulse
         A `Register` that the PLC's program keeps changing, such as a count of its scans.
     word_order
@@ -55,7 +57,7 @@ class ModbusPlant(RemotePlant):
         y: Registers,
         u: Registers,
         position: Registers,
-        permissive: Register,
+        permissive: Registers,
         setpoint: Registers = (),
         d: Registers = (),
         heartbeat: Register | None = None,

@@ -43,8 +43,10 @@ class OPCUAPlant(RemotePlant):
         A node id per channel, as "ns=2;s=Level" or "nsu=urn:plant;s=Level". `u` takes the commands.
     position
         The actuators' real positions. Give `u` again only if nothing else measures them.
-    permissive, heartbeat
-        One node each. The loop writes the heartbeat.
+    permissive
+        One node for all inputs, or one for each.
+    heartbeat
+        A node that the loop toggles.
     pulse
         A node that the PLC's program keeps changing, such as a count of its scans.
     username, password
@@ -66,7 +68,7 @@ class OPCUAPlant(RemotePlant):
         y: Nodes,
         u: Nodes,
         position: Nodes,
-        permissive: str,
+        permissive: Nodes,
         setpoint: Nodes = (),
         d: Nodes = (),
         heartbeat: str | None = None,

@@ -1,7 +1,8 @@
 """What a loop tells its controller: checked signals, the input that acted, and who is in charge."""
 
+import contextlib
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ class Pilot:
             if tolerance is None
             else per_channel(tolerance, "u_tolerance", len(self.unknown))
         )
+        self.separately = len(self.unknown) > 1 and _is_sequence(first.permissive)
         self._started = False
         self.sent = self.unknown  # the last command, while it is known to stand
         self.checked(first, setpoint)
@@ -61,13 +63,23 @@ class Pilot:
         return Reading(
             y=self._sample(reading.y, "y"),
             u=u,
-            permissive=_is_true(reading.permissive),
+            permissive=self._permission(reading.permissive),
             setpoint=self._ahead(setpoint, "setpoint", "y") if self.tracks else None,
             d=self._ahead(reading.d, "d", "d") if names["d"] else None,
             pulse=None
             if reading.pulse is None
             else as_sample(reading.pulse, "pulse", channels=1)[0],
         )
+
+    def _permission(self, given: Any) -> Any:
+        """One truth value or, if the inputs are permitted separately, an array of them."""
+        inputs = len(self.unknown)
+        each = np.array([*map(_is_true, given if _is_sequence(given) else [given] * inputs)])
+        if len(each) != inputs:
+            raise ValueError(
+                f"permissive must be one value, or one per input ({inputs}); got {given!r}"
+            )
+        return each if self.separately else bool(each.all())
 
     def _sample(self, values: Any, signal: str) -> np.ndarray:
         names = self.names[signal]
@@ -94,16 +106,22 @@ class Pilot:
             with internals.following(self.controller, True):
                 self.controller.step(**self._arguments(blank, self.sent))
 
-    def step(self, reading: Reading, applied: np.ndarray, in_charge: bool) -> np.ndarray:
-        """The input that the controller chooses or, if it is not in charge, would choose."""
+    def movable(self, wanted: np.ndarray, applied: np.ndarray) -> np.ndarray:
+        """Those of the `wanted` inputs that can be moved without a bump."""
+        known = np.isfinite(applied)
+        return wanted & (known if self.separately and self._started else known.all())
+
+    def step(self, reading: Reading, applied: np.ndarray, in_charge: np.ndarray) -> np.ndarray:
+        """The input that the controller chooses or, if in charge of none, would choose."""
         if not self._started:
             if np.isnan(applied).any():
                 return self.unknown.copy()
             self.controller.reset(u=applied)
             self._started = True
         arguments = self._arguments(reading, applied)
-        if in_charge:
-            return self.controller.step(**arguments)
+        if in_charge.any():
+            with self._only(in_charge):
+                return self.controller.step(**arguments)
         proposal = self.unknown.copy()
         if np.isfinite([*applied, *reading.y]).all():
             with internals.following(self.controller, False):
@@ -112,6 +130,19 @@ class Pilot:
             self.controller.step(**arguments)
         return proposal
 
+    @contextlib.contextmanager
+    def _only(self, inputs: np.ndarray) -> Iterator[None]:
+        """Take the others out of service for one step, so that `u_active` stays the user's."""
+        if inputs.all():
+            yield
+            return
+        chosen = np.full(len(inputs), self.controller.u_active, np.bool_)
+        self.controller.u_active = (chosen & inputs).tolist()
+        try:
+            yield
+        finally:
+            self.controller.u_active = chosen.tolist()
+
     def _arguments(self, reading: Reading, applied: np.ndarray) -> dict[str, Any]:
         arguments = {"y": reading.y, "applied": applied, "disturbance": reading.d}
         return arguments | ({"setpoint": reading.setpoint} if self.tracks else {})
@@ -119,6 +150,10 @@ class Pilot:
 
 def _width(values: Any) -> int:
     return 0 if values is None else np.atleast_1d(values).shape[-1]
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or np.ndim(value) > 0
 
 
 def _is_true(value: Any) -> bool:

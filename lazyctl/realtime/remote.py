@@ -33,9 +33,13 @@ class RemotePlant:
         )
         self._tags = {role: _as_list(tags[role]) for role in READ + WRITTEN}
         sizes = {role: len(given) for role, given in self._tags.items()}
-        if not (sizes["y"] and sizes["u"] == sizes["position"] > 0 and sizes["permissive"] == 1):
+        inputs = sizes["u"]
+        if not (
+            sizes["y"] and inputs == sizes["position"] > 0 and sizes["permissive"] in (1, inputs)
+        ):
             raise ValueError(
-                f"give a tag for each y, a position for each u, and one permissive; got {sizes}"
+                "give a tag for each y, a position for each u, and one permissive for all inputs "
+                f"or for each; got {sizes}"
             )
         if max(sizes["heartbeat"], sizes["pulse"]) > 1:
             raise ValueError(f"give at most one heartbeat and one pulse; got {sizes}")
@@ -89,21 +93,27 @@ class RemotePlant:
             np.array([next(values) for _ in self._tags[role]]) if self._tags[role] else None
             for role in READ
         )
+        permitted = np.asarray(permissive) == 1
         return Reading(
             y=y,
             u=u,
-            permissive=bool(permissive == 1),
+            permissive=permitted if len(permitted) > 1 else bool(permitted[0]),
             setpoint=setpoint,
             d=d,
             pulse=None if pulse is None else pulse[0],
         )
 
-    def write(self, u: ArrayLike) -> None:
-        """Each value is rounded to its tag's type. If one does not fit, none is written."""
+    def write(self, u: ArrayLike, *, where: ArrayLike = True) -> None:
+        """Write the inputs that are True in `where`, each rounded to its tag's type.
+
+        If one does not fit, none is written.
+        """
         values = as_sample(u, "u", channels=len(self._tags["u"]))
-        if not np.isfinite(values).all():
+        chosen = np.flatnonzero(per_channel(where, "where", len(values)) == 1).tolist()
+        if not np.isfinite(values[chosen]).all():
             raise ValueError(f"u must be finite; got {values}")
-        self._write("u", dict(enumerate(values.tolist())))
+        if chosen:
+            self._write("u", {channel: values[channel] for channel in chosen})
 
     def heartbeat(self, level: bool) -> None:
         if not self._tags["heartbeat"]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import inspect
 import itertools
 import logging
 import os
@@ -36,7 +37,7 @@ class Setup:
 
     controller: Controller
     read: Callable[[], Reading]
-    write: Callable[[np.ndarray], object]
+    write: Callable[..., object]
     heartbeat: Callable[[bool], object] | None
     on_cycle: Callable[[Cycle], object] | None
     period: float
@@ -63,6 +64,8 @@ class Session:
         stack.callback(self._link.close)
         first = _as_reading(self._link.call_once(setup.read, _PATIENCE))
         self._pilot = pilot = Pilot(setup.controller, first, setup.setpoint, setup.u_tolerance)
+        if pilot.separately:
+            _check_takes_mask(setup.write)
         owner = getattr(setup.write, "__self__", None)
         # A subclass's own write may convert units, so that the bounds say nothing of the tags.
         direct = getattr(setup.write, "__func__", None) is RemotePlant.write
@@ -73,12 +76,13 @@ class Session:
         self._pulse = Pulse(clock, setup.pulse_timeout)
         self._pulse.feel(pilot.checked(first, None).pulse)
         self._u_safe = limit(setup.controller, "u_safe")
-        self._permitted = False  # as last heard
+        self._every = np.full(len(pilot.unknown), True)
+        self._permitted = ~self._every  # as last heard
         self._input, self._moved = pilot.unknown, -np.inf  # as last known; when last written
         self._journal = self._checkpoints = None
         stack.enter_context(self._termination)
         if setup.log is not None:
-            self._journal = Journal(setup.log, pilot.names, counts)
+            self._journal = Journal(setup.log, setup.controller, pilot.names, counts)
             stack.callback(self._journal.close, _PATIENCE)
         if setup.checkpoint is not None:
             self._checkpoints = Checkpoints(setup.controller, setup.checkpoint, counts)
@@ -126,32 +130,36 @@ class Session:
         pilot, controller = self._pilot, self._setup.controller
         heard = self._link.read()
         reading = heard or pilot.checked(None, self._setup.setpoint)
-        self._permitted = heard.permissive if heard else self._permitted
+        self._permitted = self._every & heard.permissive if heard else self._permitted
         silent = heard is not None and not self._pulse.alive
         self._counts.silent_reads += silent
         applied = pilot.applied(reading.u)
-        wanted = reading.permissive and not controller.manual
-        in_charge = bool(wanted and np.isfinite(applied).all())
+        wanted = self._every & reading.permissive & (not controller.manual)
+        in_charge = pilot.movable(wanted, applied)
         command = pilot.step(reading, applied, in_charge)
 
         acting = False
-        if not in_charge:
+        if not in_charge.any():
             pilot.sent = pilot.unknown
             trouble = "read failed" if not heard else "plant silent" * silent
         elif self._clock.now() > deadline:
             trouble = "too late to write"  # the reading and its permissive are stale
         else:
-            acting, self._moved = self._link.write(command), self._clock.now()
+            acting, self._moved = self._link.write(command, in_charge), self._clock.now()
             trouble = "" if acting else "write failed"
-            if acting and np.abs(applied - pilot.sent).max() > 0:
+            if acting and np.any(np.abs(applied - pilot.sent) > 0):
                 trouble = "actuator elsewhere"
-            pilot.sent = command.copy() if acting else pilot.unknown
+            pilot.sent = np.where(in_charge & acting, command, np.nan)
         for known in (applied, pilot.sent):
             self._input = np.where(np.isnan(known), self._input, known)
-        if heard and acting == wanted:
+        if heard and acting == wanted.any():
             self._link.beat()
         if not trouble and np.isnan(reading.u).any():
             trouble = "position unknown"
+        if not trouble and acting and not wanted.all():
+            trouble = "no permission for " + " and ".join(
+                itertools.compress(pilot.names["u"], ~wanted)
+            )
 
         cycle = Cycle(
             time=time,
@@ -172,10 +180,13 @@ class Session:
             return dataclasses.replace(pilot.checked(None, setpoint), pulse=reading.pulse)
         return reading
 
-    def _write(self, u: np.ndarray) -> None:
+    def _write(self, u: np.ndarray, where: np.ndarray) -> None:
         if self._remote:
             u = self._remote._keep_within(u, *bounds(self._setup.controller))
-        self._setup.write(u)
+        if self._pilot.separately:
+            self._setup.write(u, where=where)
+        else:
+            self._setup.write(u)
 
     def _leave(self) -> None:
         setup, controller = self._setup, self._setup.controller
@@ -183,12 +194,12 @@ class Session:
             return
         u_safe = self._u_safe if controller.u_safe is None else limit(controller, "u_safe")
         if setup.on_exit == "safe" or not self._ramp(u_safe):
-            self._link.leave(u_safe, u_safe, self._permitted, setup.exit_timeout)
+            self._link.leave(u_safe, u_safe, self._permitted, self._every, setup.exit_timeout)
 
     def _ramp(self, u_safe: np.ndarray) -> bool:
         """False if a second signal cut it short."""
         setup, clock = self._setup, self._clock
-        start = np.clip(self._input, *bounds(setup.controller))
+        start, among = np.clip(self._input, *bounds(setup.controller)), self._every
         for u in ramp(start, u_safe, limit(setup.controller, "du_max", np.inf)):
             while clock.now() < self._moved + setup.period and not self._termination.insisted:
                 clock.stopped = False
@@ -196,11 +207,23 @@ class Session:
             if self._termination.insisted:
                 return False
             self._moved = clock.now()
-            self._permitted = self._link.leave(u, u_safe, self._permitted, setup.exit_timeout)
-            if not self._permitted:
+            # An input that has missed a move stays out: it would have to jump to catch up.
+            among = self._link.leave(u, u_safe, self._permitted, among, setup.exit_timeout)
+            self._permitted = among
+            if not among.any():
                 break
             self._link.beat()  # or the plant's watchdog would end the ramp
         return True
+
+
+def _check_takes_mask(write: Callable[..., object]) -> None:
+    try:
+        inspect.signature(write).bind(None, where=None)
+    except TypeError:
+        raise TypeError(
+            "with a permissive for each input, define write(u, where), and write only the inputs "
+            "that are True in where"
+        ) from None
 
 
 def _as_reading(value: Any) -> Reading:

@@ -117,6 +117,14 @@ def test_nothing_is_written_in_stop_or_without_permission(tank, state):
     assert not tank.writes
 
 
+def test_each_input_may_have_its_own_permissive_and_be_written_alone(tank):
+    pairs = {"u": [TAGS["u"], FLOAT_COMMAND], "position": [TAGS["position"]] * 2}
+    with tank.client(permissive=[Register("input", 4, bit=b) for b in (2, 3)], **pairs) as plant:
+        permitted = plant.read().permissive
+        plant.write([99, 7.5], where=permitted)
+    assert permitted.tolist() == [False, True] and tank.writes == [(0, 7.5)]
+
+
 def test_what_is_refused_or_does_not_fit_costs_no_connection(tank):
     pair = {"u": [TAGS["u"], FLOAT_COMMAND], "position": [TAGS["position"]] * 2}
     with tank.client(d=Register("holding", 6, "int16"), **pair) as plant:

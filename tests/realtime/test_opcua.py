@@ -171,6 +171,16 @@ def test_channels_types_mistakes_and_a_server_that_freezes(tank):
             pass
 
 
+def test_each_input_may_have_its_own_permissive_and_be_written_alone(tank):
+    tank.start()
+    pairs = {"u": [TAGS["u"], "ns=2;s=Counts"], "position": [TAGS["position"]] * 2}
+    with tank.client(permissive=["ns=2;s=Beat", "ns=2;s=Permit"], **pairs) as plant:
+        permitted = plant.read().permissive
+        plant.write([np.nan, 7], where=permitted)
+    assert permitted.tolist() == [False, True]
+    assert not tank.writes and tank.nodes["Counts"].read_value() == 7
+
+
 def test_a_plc_in_stop_is_not_acted_on(tank):
     tank.start()
     tank.events = {t: lambda t=t: tank.publish("Scans", t) for t in [*range(5), *range(12, 15)]}

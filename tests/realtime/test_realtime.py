@@ -74,7 +74,9 @@ def test_disturbances_previews_and_the_plants_own_setpoints_are_passed_on():
     assert np.array_equal(tank.cycles[0].command, expected)
 
 
-@pytest.mark.parametrize("word", [False, 0, None, np.nan, "False", "Bad", -1, [True], OSError()])
+@pytest.mark.parametrize(
+    "word", [False, 0, None, np.nan, "False", "Bad", -1, [False], [[True]], OSError()]
+)
 def test_only_a_true_permissive_lets_it_write_even_at_the_exit(word):
     tank = Tank()
     tank.permissive = word

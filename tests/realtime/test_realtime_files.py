@@ -16,7 +16,7 @@ import pytest
 
 import lazyctl
 from lazyctl.realtime import checkpoints
-from live_plant import PERIOD, Tank, next_level, tank_controller
+from live_plant import PERIOD, Tank, eventually, next_level, tank_controller
 
 
 def empty(**options):
@@ -58,6 +58,43 @@ def test_a_log_is_appended_to_and_another_file_is_left_alone(tmp_path):
     with pytest.raises(ValueError, match="log to another file"):
         Tank().loop(log=path).run(steps=3)
     assert path.read_text() == "time,other\n1,2\n"
+
+
+def test_each_row_holds_the_controllers_estimates_after_its_own_step(tmp_path):
+    tank, controller, seen = Tank(), tank_controller(), []
+    tank.events[10] = tank.set(level=3.0)
+
+    def note(cycle):
+        loads, error = controller.loads, controller.prediction_error
+        seen.append([loads.u[0], loads.y[0], error[0], controller.model_in_use])
+
+    tank.loop(controller, log=tmp_path / "log", on_cycle=note).run(steps=20)
+    columns = ["valve_load", "level_load", "level_prediction_error", "model_in_use"]
+    table = pd.read_csv(tmp_path / "log")[columns]
+    pd.testing.assert_frame_equal(table, pd.DataFrame(seen, columns=columns))
+    assert table["level_prediction_error"].abs().max() > 0
+
+
+def test_a_log_without_the_estimates_goes_on_in_its_own_form_until_it_is_rotated(tmp_path, caplog):
+    path, rotated = tmp_path / "log", tmp_path / "rotated"
+    begun = (
+        b"time,level,valve,level_setpoint,valve_command,acting,remarks\n"
+        b"2020-01-01T00:00:00.000000+00:00,5.0,33.0,7.0,33.0,1,saturated\n"
+    )
+    path.write_bytes(begun)
+    rotate = lambda: (eventually(lambda: len(pd.read_csv(path)) == 5), path.rename(rotated))  # noqa: E731
+    Tank({5: rotate}).loop(log=path).run(steps=9)
+    assert rotated.read_bytes().startswith(begun) and "no columns for" in caplog.text
+    assert [line.count(",") for line in rotated.read_text().replace(", ", "").splitlines()] == [
+        6
+    ] * 6
+    assert pd.read_csv(path)["model_in_use"].notna().tolist() == [True] * 5
+
+
+def test_a_signal_named_as_an_estimate_is_still_logged(tmp_path):
+    model = lazyctl.NARX(y_names="boiler_load", u_names="boiler")
+    Tank().loop(tank_controller(model), log=tmp_path / "log").run(steps=2)
+    assert pd.read_csv(tmp_path / "log")["boiler_load"][0] == 5
 
 
 def test_names_stay_text_in_the_log(tmp_path):
