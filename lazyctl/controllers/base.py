@@ -118,7 +118,8 @@ class Controller(Commissioning):
         **options: Any,
     ) -> None:
         self._check_arguments(model, options)
-        self._lock, self._latest = threading.RLock(), None
+        self._lock = threading.RLock()
+        self._latest: Decision | None = None
         settings = Settings(u_min=u_min, u_max=u_max, **options)
         super().__init__(copy.deepcopy(model), settings)
         self.fallback = fallback

@@ -257,6 +257,14 @@ class Commissioning(Saveable):
         }
         return state
 
+    def _take_over(self, saved: Self) -> None:
+        """Take all that another controller has learned, and keep these settings."""
+        state, ours = saved._state(), self._state()
+        if any(state["options"][k] != ours["options"][k] for k in ("max_fits", "load_periods")):
+            state.pop("running", None)  # they size it
+        state["options"] = ours["options"]
+        vars(self).update(vars(self._restore(state, **self._callables())))
+
     @classmethod
     def _restore(cls, state: State, **callables: Any) -> Self:
         state = from_version_1(state) if "parts" in state else state

@@ -28,9 +28,9 @@ def take_signals(
     if disturbance is not None:
         loop.disturbances = as_preview(model, disturbance, "disturbance", "d")
     loop.applied[...] = loop.u if applied is None else model.read_sample(applied, "applied", "u")
-    if not loop.steps and np.isnan(loop.applied).any() and np.isfinite(loop.du_max).any():
-        if np.isnan(loop.u).any():
-            raise ValueError("du_max needs the current input: call reset(u=...) or pass applied=")
+    unknown = not loop.steps and np.any(np.isnan(loop.applied) & np.isnan(loop.u))
+    if unknown and np.isfinite(loop.du_max).any():
+        raise ValueError("du_max needs the current input: call reset(u=...) or pass applied=")
 
 
 def as_preview(model: Model, values: Any, name: str, signal: str) -> np.ndarray:

@@ -39,7 +39,7 @@ def new_mpc(loop: Loop, timing: Timing, rounds: int, *, one_move: bool = False) 
     times = _spaced(
         round(_LAST_KNOT * room) * (not one_move), WIDTH, _FIRST_GAP * timing.beats.min()
     )
-    marks, checkpoints = np.full((outputs, horizon + 1), -1), []
+    marks, checkpoints = np.full((outputs, horizon + 1), -1), list[tuple[np.ndarray, ...]]()
     for output in range(outputs):
         first = horizon if one_move else min(int(timing.first[output]), horizon)
         steps = first + _spaced(horizon - first, _CHECKPOINTS, _FIRST_GAP * timing.beats[output])

@@ -97,7 +97,7 @@ def _new_poles(model: Model, pole: float) -> Poles:
         rows=aligned(size + 4, padded(size + 1)),
         wanted=np.zeros(y_order + 2),
         roots=np.zeros((y_order, 2)),
-        ones=np.r_[np.ones(size + 1), np.zeros(padded(size + 1) - size - 1)],
+        ones=np.ones(padded(size + 1)),
         normal=aligned(size + 4, padded(size + 1)),
         solution=np.zeros(size),
     )

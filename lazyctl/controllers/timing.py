@@ -117,7 +117,7 @@ class Timing:
                 integrating[output] = np.isinf(settling)
                 settling = np.clip(settling, *np.multiply(_SETTLING, rise))
                 settling = _SETTLING[0] * rise if integrating[output] else settling
-                beat = block.period
+                beat = float(block.period)
                 if len(block.readouts):
                     beat = max((rise + _DEAD_SHARE * delays.mean()) / _BEATS, 1.0)
                     settling *= _BACKBONE_REACH
@@ -132,7 +132,7 @@ class Timing:
 
     def response(self, output: int, steps: float) -> np.ndarray:
         """Per driver, then for a bias: how far a unit step has moved the output by then."""
-        return self.responses[min(np.searchsorted(_TIMES, steps), len(_TIMES) - 1), output]
+        return self.responses[min(int(np.searchsorted(_TIMES, steps)), len(_TIMES) - 1), output]
 
     def peak(self, output: int, steps: float) -> np.ndarray:
         """As `response`, but the farthest until then, without its sign."""

@@ -54,7 +54,7 @@ def user_objects(controller: Controller) -> dict[str, Any]:
 def design(controller: Controller) -> State:
     """What a checkpoint must agree on with the script."""
     model = controller.model
-    fixed = {"dt": model.dt, "lags": model._specs} | model._rule.options()
+    fixed = {k: v for k, v in model.design().items() if not k.endswith("_names")} | {"dt": model.dt}
     if knows_channels(controller):
         fixed["signals"] = model.y_names, model.u_names, model.d_names
     return fixed | controller._law_options()
@@ -62,14 +62,4 @@ def design(controller: Controller) -> State:
 
 def adopt(controller: Controller, saved: Controller) -> None:
     """Give `controller` what `saved` has learned. It keeps all its own settings."""
-    if knows_channels(saved):
-        # The caches of local models are sized by max_fits, so they are made anew, and empty.
-        state = saved._state()
-        saved._configure(controller._settings)
-        saved._build()
-        anew = saved._state()
-        state["parts"] |= {cache: anew["parts"][cache] for cache in anew["models"]}
-        state |= {"options": anew["options"], "models": anew["models"]}
-        saved = saved._restore(state, **user_objects(controller))
-    saved._configure(controller._settings)
-    vars(controller).update(vars(saved))
+    controller._take_over(saved)

@@ -123,7 +123,9 @@ def test_held_out_rows_do_not_reach_the_local_models(kind):
     if kind == "backbone":
         model = model_on_backbone((LAGS,), u, y, corrected=[True])
     else:
-        model = lazyctl.NARX(y_lags=2, u_lags=2, delay=8, period=5 if kind == "paced" else 1).fit(u, y)
+        model = lazyctl.NARX(y_lags=2, u_lags=2, delay=8, period=5 if kind == "paced" else 1).fit(
+            u, y
+        )
     record, folds = model.read_log(u, y, None), [(np.arange(2000), [range(2500, 2700)])]
     [free], [stepped] = held_out(model.form, record.tape, record.starts, folds)
     assert rms(stepped[:, 0] - y[2500:2700]) < rms(free[:, 0] - y[2500:2700]) < 0.3

@@ -1,8 +1,8 @@
 """The cost of a plan, and the quadratic programmes that lower it.
 
 A plan is a few *knots* for each input, joined by straight lines, and it is judged at a few
-*checkpoints* of each output. So the programme's size depends on neither the sample rate nor the rate
-limit. Errors count in y_scales and moves in spans. Each costs √(x² + s²) − s, which is nearly
+*checkpoints* of each output. So the programme's size depends on neither the sample rate nor the
+rate limit. Errors count in y_scales and moves in spans. Each costs √(x² + s²) − s, which is nearly
 absolute for a small s and quadratic for a large one. docs/method.md has the whole cost.
 """
 

@@ -7,7 +7,7 @@ from lazyctl.kernels.prediction.dynamics import Dynamics, delay_of
 
 
 class Sensitivity(Struct):
-    """Each input's plan is a sum of shapes, one to a lane. Unknown i * shapes + k scales shape k."""
+    """An input's plan is a sum of shapes, one to a lane. Unknown i * shapes + k scales shape k."""
 
     shapes: int
     basis: Matrix  # (step, lane): row h + 1 is each shape at the input h steps ahead; row 0 is 0

@@ -133,7 +133,7 @@ def _record(loop: Loop) -> None:
 
 @kernel
 def _trustworthy(loop: Loop) -> bool:
-    """Whether every signal is sound, no sensor seems to be freezing, and no load has just jumped."""
+    """Whether every signal is sound, no sensor seems to freeze, and no load has just jumped."""
     kalman, sensors, trained = loop.filters[1], loop.sensors, loop.stage == COMMISSIONED
     sound, jumped = usable(loop.y) and not loop.flags & SENSOR_FAULT, 0.0
     for output in range(len(loop.y)):

@@ -79,9 +79,9 @@ def _watch_error(loop: Loop, output: int, notable: float) -> None:
         wanted += loop.y_weights[other] > 0 and controlled(loop, other)
     for active in loop.u_active:
         wanted -= active
-    if watch.off[output] % (2 * watch.patience) == 2 * watch.patience - 1:
-        if wanted <= 0 and not loop.flags & SATURATED and not _doubt_learning(loop):
-            _hand_over(loop)
+    due = watch.off[output] % (2 * watch.patience) == 2 * watch.patience - 1
+    if due and wanted <= 0 and not loop.flags & SATURATED and not _doubt_learning(loop):
+        _hand_over(loop)
 
 
 @kernel
