@@ -1,6 +1,7 @@
 """The python-control systems behind `to_iosystem`."""
 
 import copy
+import functools
 from typing import Any
 
 import control
@@ -9,10 +10,9 @@ import numpy as np
 from lazyctl.adapters.calling import needs_setpoint
 from lazyctl.arguments import default_names
 from lazyctl.experiments.pid import PID
-from lazyctl.kernels.regression.query import VALUE, usable
-from lazyctl.models.equilibrium import local_slopes
+from lazyctl.kernels.regression.query import usable
+from lazyctl.models.block_states import BlockStates, states_of
 from lazyctl.models.narx import NARX
-from lazyctl.models.simulation import output_limits
 from lazyctl.models.state_space import States, signal_labels
 
 Labels = list[str] | None
@@ -22,8 +22,9 @@ class ModelBlock(control.NonlinearIOSystem):
     """Its response equals `NARX.simulate`."""
 
     def __init__(self, model: NARX, inputs: Labels, outputs: Labels, **options: Any) -> None:
-        self._limits = output_limits(model._fitted(), model._bounds)
-        self._model, self._states = copy.deepcopy(model), States(model._structure)
+        if not model.n_samples:
+            raise ValueError("this NARX holds no samples: call fit or learn first")
+        self._model = copy.deepcopy(model)
         inputs = _labels(inputs, model.u_names + model.d_names, "inputs")
         outputs = _labels(outputs, model.y_names, "outputs")
         states = self._states.names(outputs + inputs)
@@ -36,25 +37,25 @@ class ModelBlock(control.NonlinearIOSystem):
         linear = super().linearize(x0, u0, *args, **options)
         if isinstance(x0, control.OperatingPoint):
             x0, u0 = x0.states, x0.inputs if u0 is None else u0
-        known = np.r_[_padded(x0, self.nstates), _padded(u0, self.ninputs)]
-        slopes = local_slopes(self._model._learner, known[self._states.regressors])
-        linear.A, linear.B, linear.C, linear.D = self._states.matrices(slopes)
+        given = np.r_[_padded(x0, self.nstates), _padded(u0, self.ninputs)]
+        linear.A, linear.B, linear.C, linear.D = self._states.matrices(given)
         return linear
 
-    def _known(self, x: np.ndarray, u: np.ndarray) -> np.ndarray:
-        known = np.concatenate([x, u], dtype=float)
-        regressors = known[self._states.regressors]
-        if not usable(regressors):
-            raise ValueError(f"the states and inputs of {self.name} must be finite; got {known}")
-        predicted = self._model._learner.answers(regressors[None])[0, :, VALUE]
-        return np.concatenate([known, np.clip(predicted, *self._limits)])
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_states"}
+
+    @functools.cached_property
+    def _states(self) -> States | BlockStates:
+        return states_of(self._model.form)
 
     def _update(self, t: float, x: np.ndarray, u: np.ndarray, params: Any) -> np.ndarray:
-        return self._known(x, u)[self._states.following]
+        given = np.concatenate([x, u], dtype=float)
+        if not usable(given):
+            raise ValueError(f"the states and inputs of {self.name} must be finite; got {given}")
+        return self._states.following(given)
 
     def _output(self, t: float, x: np.ndarray, u: np.ndarray, params: Any) -> np.ndarray:
-        known = self._known(x, u) if self._states.feedthrough else np.asarray(x, float)
-        return known[self._states.outputs]
+        return self._states.output(np.concatenate([x, u], dtype=float))
 
 
 class ControllerBlock(control.NonlinearIOSystem):
@@ -145,10 +146,10 @@ def _signal_names(controller: Any, inputs: Labels, outputs: Labels, applied: boo
     """The names of y, u and d. Where the controller does not know its size yet, the labels tell."""
     if isinstance(controller, PID):
         (n_u, n_y), given = controller.mixing.shape, {}
-    elif controller.model._channels:
+    elif controller.model.channels:
         return [controller.model.y_names, controller.model.u_names, controller.model.d_names]
     else:
-        (n_y, n_u), given = controller._implied_channels(), controller.model._names
+        (n_y, n_u), given = controller._implied_channels(), controller.model.given_names
     n_y, n_u = len(given.get("y") or range(n_y)), len(outputs or given.get("u") or range(n_u))
     d = given.get("d") or []
     if inputs and n_y == 1:

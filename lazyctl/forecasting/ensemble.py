@@ -169,19 +169,7 @@ class Ensemble:
         return self._errors[steps]
 
     def half_widths(self, steps: int, level: float) -> np.ndarray:
-        """(steps, outputs): conformal quantiles of the held-out errors' sizes.
-
-        Past the last step with enough errors, the widths grow as a random walk's would.
-        """
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, as in 0.9; got {level}")
-        sizes = np.sort(np.abs(self.held_out_errors(steps)), axis=0)  # NaN comes last
-        counts = np.isfinite(sizes[..., 0]).sum(axis=0)
-        known = np.count_nonzero(counts >= min(_LEAST_ERRORS, counts[0]))
-        ranks = np.minimum(np.ceil((counts + 1) * level), counts)[:known].astype(int) - 1
-        widths = sizes[ranks, np.arange(known)]
-        growth = np.sqrt(np.arange(known + 1, steps + 1) / known)
-        return np.vstack([widths, growth[:, None] * widths.max(axis=0)])
+        return conformal_widths(self.held_out_errors(steps), steps, level)
 
     def _early_folds(self, steps: int) -> list[Fold]:
         """The mirror image of `_folds`: the first half's origins, with the rows well after them.
@@ -231,6 +219,22 @@ class Ensemble:
             total += errors[picks[-1]]
         picks = picks[: _first_best(np.array(losses)) + 1]
         return {list(pool)[i]: count / len(picks) for i, count in Counter(picks).items()}
+
+
+def conformal_widths(errors: np.ndarray, steps: int, level: float) -> np.ndarray:
+    """(steps, outputs): quantiles of the sizes of (origins, steps, outputs) held-out errors.
+
+    Past the last step with enough errors, the widths grow as a random walk's would.
+    """
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, as in 0.9; got {level}")
+    sizes = np.sort(np.abs(errors), axis=0)  # NaN comes last
+    counts = np.isfinite(sizes[..., 0]).sum(axis=0)
+    known = np.count_nonzero(counts >= min(_LEAST_ERRORS, counts[0]))
+    ranks = np.minimum(np.ceil((counts + 1) * level), counts)[:known].astype(int) - 1
+    widths = sizes[ranks, np.arange(known)]
+    growth = np.sqrt(np.arange(known + 1, steps + 1) / known)
+    return np.vstack([widths, growth[:, None] * widths.max(axis=0)])
 
 
 def checkpoint(rows: int) -> int:

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_sample, names_of, plain, whole_number
-from lazyctl.forecasting.backtest import Backtest, run_backtest
+from lazyctl.forecasting.backtest import MOST_STEPS, Backtest, run_backtest
 from lazyctl.forecasting.ensemble import Method
 from lazyctl.forecasting.outlook import Forecast, Labels, Outlook
 from lazyctl.forecasting.trajectories import Trajectories
-from lazyctl.local.rule import Rule
+from lazyctl.local.rule import MOST_CAPACITY, Rule
 from lazyctl.storage.archive import State
 from lazyctl.storage.saveable import Saveable
 from lazyctl.tapes.record import read_series
@@ -22,7 +22,6 @@ from lazyctl.tapes.timeline import Clock
 _LEAST_CAPACITY = 20_000
 _MOST_QUADRATIC_LAGS = 8
 _MOST_REGRESSORS = 1000
-MOST_STEPS = 100_000
 
 
 class Forecaster(Saveable):
@@ -60,7 +59,7 @@ class Forecaster(Saveable):
         self._lags, self._method = plain(lags), Method(strategy=strategy, criterion=criterion, k=k)
         depth = self._structure_for(None).depth
         if capacity is not None:
-            capacity = whole_number(capacity, "capacity", 2 * depth + 8)
+            capacity = whole_number(capacity, "capacity", 2 * depth + 8, MOST_CAPACITY)
         self._given_capacity = capacity
         self._clear(0)
 

@@ -3,11 +3,12 @@
 import dataclasses
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from lazyctl.arguments import default_names
+from lazyctl.forecasting.backtest import Validation
 from lazyctl.forecasting.ensemble import Ensemble, Method, checkpoint
 from lazyctl.forecasting.strategies import Indexed, fed_back
 from lazyctl.forecasting.trajectories import Trajectories
@@ -32,12 +33,38 @@ class Labels:
     bounds: Any = (-np.inf, np.inf)  # where the outputs saturate
 
 
+class Basis(Validation, Protocol):
+    """What a forecast was made from."""
+
+    @property
+    def weights(self) -> dict[str, float]: ...
+
+    def outside(self, plan: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Whether each step was predicted from well outside the data."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Strategies:
+    ensemble: Ensemble
+    indexed: Indexed
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return self.ensemble.weights
+
+    def half_widths(self, steps: int, level: float) -> np.ndarray:
+        return self.ensemble.half_widths(steps, level)
+
+    def outside(self, plan: np.ndarray, values: np.ndarray) -> np.ndarray:
+        x = [fed_back(self.indexed.data, plan[None], values[None], t) for t in range(len(plan))]
+        return self.indexed.learner.answers(np.vstack(x))[:, 0, NOVELTY] > WELL_OUTSIDE
+
+
 @dataclasses.dataclass(frozen=True)
 class _Source:
     """Everything behind a forecast, as it stood then: later learning changes none of it."""
 
-    ensemble: Ensemble
-    indexed: Indexed
+    basis: Basis
     plan: np.ndarray
     values: np.ndarray
     diverged: np.ndarray
@@ -76,7 +103,7 @@ class Forecast(np.ndarray):
     @property
     def weights(self) -> dict[str, float]:
         """The share that validation gave each strategy."""
-        return dict(self._source.ensemble.weights)
+        return dict(self._source.basis.weights)
 
     @property
     def diverged_at(self) -> int | None:
@@ -87,14 +114,12 @@ class Forecast(np.ndarray):
     def left_data_at(self) -> int | None:
         """The first step predicted from well outside the data, or None."""
         source = self._source
-        plans, paths, indexed = source.plan[None], source.values[None], source.indexed
-        x = np.vstack([fed_back(indexed.data, plans, paths, t) for t in range(len(source.plan))])
-        return _first(indexed.learner.answers(x)[:, 0, NOVELTY] > WELL_OUTSIDE)
+        return _first(source.basis.outside(source.plan, source.values))
 
     def interval(self, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """(lower, upper), shaped as the forecast, that held this share of held-out outcomes."""
         source = self._source
-        widths = source.ensemble.half_widths(len(source.values), level)
+        widths = source.basis.half_widths(len(source.values), level)
         lower, upper = (_shaped(source.values + w, source.labels) for w in (-widths, widths))
         return lower, upper
 
@@ -146,17 +171,22 @@ class Outlook:
             self._ensembles[method] = Ensemble(method, rule, data[: self._key[0]])
         ensemble, plan = self._ensembles[method], data.structure.cut(tape, np.r_[start : len(tape)])
         values, diverged = (part[0] for part in ensemble.run(self._indexed, plan[None]))
-        values = values.clip(*labels.bounds)
-        labels = dataclasses.replace(labels, past=labels.past[-_SHOWN_PAST:].copy())
-        if diverged.any():
-            warnings.warn(
-                f"the forecast diverged at step {_first(diverged)}; from there it is only held "
-                "finite. Shorten the horizon, or add data from that region",
-                RuntimeWarning,
-                stacklevel=3,
-            )
-        source = _Source(ensemble, self._indexed, plan, values, diverged, labels)
-        return _attach(_shaped(values, labels), source)
+        return new_forecast(_Strategies(ensemble, self._indexed), plan, values, diverged, labels)
+
+
+def new_forecast(
+    basis: Basis, plan: np.ndarray, values: np.ndarray, diverged: np.ndarray, labels: Labels
+) -> Forecast:
+    values = values.clip(*labels.bounds)
+    labels = dataclasses.replace(labels, past=labels.past[-_SHOWN_PAST:].copy())
+    if diverged.any():
+        warnings.warn(
+            f"the forecast diverged at step {_first(diverged)}; from there it is only held "
+            "finite. Shorten the horizon, or add data from that region",
+            RuntimeWarning,
+            stacklevel=4,
+        )
+    return _attach(_shaped(values, labels), _Source(basis, plan, values, diverged, labels))
 
 
 def _attach(values: np.ndarray, source: _Source) -> Forecast:

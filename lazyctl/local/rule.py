@@ -15,7 +15,8 @@ from lazyctl.kernels.regression.polynomials import term_count
 from lazyctl.kernels.regression.solvers import Problem, plan_products
 
 _MOST_QUADRATIC_INPUTS = 14  # by default; the work grows with the fourth power of the inputs
-_MOST_TERMS = 2000
+MOST_TERMS = 2000
+MOST_CAPACITY = 10**8
 _MOST_NEIGHBOURS = 1_000_000
 
 
@@ -24,6 +25,7 @@ class Rule:
     """How neighbours are found and fitted. `LazyRegressor` documents each option."""
 
     prior: ClassVar[int] = NO_PRIOR
+    filtered: ClassVar[bool] = False
 
     degree: int | Sequence[int] | None = None
     k: int | Sequence[int] | None = None
@@ -47,9 +49,9 @@ class Rule:
             one_of(getattr(self, name), name, (True, False))
         for degree in self.degrees(1) or [None]:
             one_of(degree, "degree", (0, 1, 2))
-        for name, least in (("combine", 1), ("capacity", 2)):
+        for name, least, most in (("combine", 1, None), ("capacity", 2, MOST_CAPACITY)):
             if getattr(self, name) is not None:
-                whole_number(getattr(self, name), name, least)
+                whole_number(getattr(self, name), name, least, most)
         if self.k is not None:
             ks = [whole_number(k, "k", 1, _MOST_NEIGHBOURS) for k in np.ravel(self.k).tolist()]
             if len(ks) not in (1, 2) or ks[0] > ks[-1]:
@@ -70,6 +72,14 @@ class Rule:
             return [1, 2] if inputs <= _MOST_QUADRATIC_INPUTS else [1]
         return sorted(set(np.ravel(self.degree).tolist()))
 
+    def check_inputs(self, inputs: int) -> None:
+        terms = term_count(inputs, int(self.degrees(inputs)[-1]))
+        if terms > MOST_TERMS:
+            raise ValueError(
+                f"{inputs} inputs give {terms} coefficients, above the limit of {MOST_TERMS}: "
+                "lower the degree, or use fewer inputs or lags"
+            )
+
     def bandwidths(self, inputs: int, idle: int = 0) -> np.ndarray:
         """The numbers of neighbours to try: all in a range, or a short ladder if smooth.
 
@@ -78,7 +88,7 @@ class Rule:
         if self.k is None:
             used = inputs - idle
             unit = min(term_count(used, int(self.degrees(inputs)[-1])), 4 * (used + 1))
-            ladder = 10 + unit * np.array([2, 4, 8])
+            ladder = (10 + unit * np.array([2, 4, 8])) * (2 if self.filtered else 1)
         else:
             fewest, most = np.broadcast_to(self.k, 2)
             ladder = np.geomspace(fewest, most, 3).round().astype(np.int64)
@@ -89,13 +99,9 @@ class Rule:
     def new_fitter(self, memory: Memory, ks: np.ndarray) -> Fitter:
         """Scratch space for one thread to fit the memory at the given bandwidths."""
         n, outputs = memory.inputs, memory.outputs
+        self.check_inputs(n)
         sizes = np.array([term_count(n, int(degree)) for degree in self.degrees(n)])
         terms = int(sizes[-1])
-        if terms > _MOST_TERMS:
-            raise ValueError(
-                f"{n} inputs give {terms} coefficients, above the limit of {_MOST_TERMS}: "
-                "lower the degree, or use fewer inputs"
-            )
         ks = np.unique(np.minimum(ks, memory.capacity))
         columns, candidates = padded(int(ks[-1]) + 2), len(sizes) * len(ks)
         lanes, unknowns = -(-terms // WIDTH) * WIDTH, terms + outputs
@@ -152,6 +158,15 @@ class PlantRule(Rule):
     """Where the samples say little, the local models shrink to the global linear fit."""
 
     prior = LINEAR_PRIOR
+
+
+class FilteredRule(PlantRule):
+    """For filtered lags, whose samples resemble the next ones and so need wider neighbourhoods.
+
+    The drivers' slopes are small beside the outputs' there, so relevance counts for less.
+    """
+
+    filtered = True
 
 
 class CorrectionRule(Rule):

@@ -8,18 +8,19 @@ from lazyctl.kernels.neighbours.memory import Memory, rescale, select_distinct, 
 from lazyctl.kernels.neighbours.search import new_neighbours
 from lazyctl.kernels.neighbours.tree import build_tree, stored_rows
 from lazyctl.kernels.regression.query import LARGEST
-from lazyctl.local.rule import Rule
+from lazyctl.local.rule import MOST_CAPACITY, Rule
 from lazyctl.storage.archive import State
 from lazyctl.storage.saveable import restore_array
 
 _LEAST_CAPACITY = 20_000
-_MOST_CAPACITY = 10**9
+_MOST_NUMBERS = 10**9
 _STATISTICS = ("mean", "scatter", "low", "high")
 
 
 def new_memory(rule: Rule, x: np.ndarray, y: np.ndarray) -> Memory:
     """A memory of finite (samples, inputs) and (samples, outputs) arrays, which may be empty."""
-    capacity = rule.capacity or max(_LEAST_CAPACITY, 2 * len(x))
+    rule.check_inputs(x.shape[1])
+    capacity = rule.capacity or max(_LEAST_CAPACITY, min(2 * len(x), MOST_CAPACITY))
     count = min(len(x), capacity)
     rows = np.column_stack([x[:count], y[:count], np.zeros(count)])
     layout = {"inputs": x.shape[1], "capacity": capacity, "era": 0}
@@ -69,7 +70,12 @@ def restore_memory(rule: Rule, state: State) -> Memory:
     rows, n = np.ascontiguousarray(state["rows"], float), whole_number(state["inputs"], "inputs", 1)
     one_of(rows.ndim, "the samples' dimensions", (2,))
     width = n + whole_number(rows.shape[1] - n - 1, "outputs", 1)
-    capacity = whole_number(state["capacity"], "capacity", max(len(rows), 2), _MOST_CAPACITY)
+    capacity = whole_number(state["capacity"], "capacity", max(len(rows), 2), MOST_CAPACITY)
+    if capacity * width > _MOST_NUMBERS:
+        raise ValueError(
+            f"capacity={capacity:,} samples of {width} numbers is above the limit of "
+            f"{_MOST_NUMBERS:,} numbers: lower the capacity"
+        )
     if not np.abs([rows.min(initial=0), rows.max(initial=0)]).max() < LARGEST:
         raise ValueError(f"samples must be finite, and smaller than {LARGEST:g}")
     weights = np.ones(n) if rule.weights is None else np.array(rule.weights, float)
@@ -95,6 +101,7 @@ def restore_memory(rule: Rule, state: State) -> Memory:
         weights=weights,
         scaled=rule.scale,
         by_relevance=rule.relevance,
+        gently=rule.filtered,
         nearest=new_neighbours(2),
         row=np.zeros(width + 1),
         other=np.zeros(width),

@@ -16,7 +16,7 @@ from lazyctl.arguments import (
     positive_number,
     whole_number,
 )
-from lazyctl.local.rule import PlantRule, Rule
+from lazyctl.local.rule import FilteredRule, PlantRule, Rule
 from lazyctl.models.description import Description
 from lazyctl.models.findings import Findings
 from lazyctl.models.form import Form
@@ -78,7 +78,7 @@ class Model(Saveable):
         self.dt = dt
         saturation_bounds(saturation, None)
         self._saturation = plain(saturation)
-        self._rule = self._rule_kind(**local)
+        self._rule = (self._rule_kind if period == 1 else FilteredRule)(**local)
         self.channels, self.findings = {}, Findings()
         self._flat = True  # the log's y was one-dimensional
 
@@ -137,7 +137,9 @@ class Model(Saveable):
                 f"{form.structure.depth} need {form.least_rows} in a row with no gap. "
                 "Log more, or use fewer lags"
             )
+        signs = self.findings.signs  # the engineer's, not the old log's
         self._adopt(form)
+        self.findings = Findings(signs=signs)
         self._take_labels(record, np.ndim(y) == 1)
         return self
 
@@ -280,7 +282,9 @@ class Model(Saveable):
                 raise ValueError(
                     f"{signal}_names has {len(names)} names for {channels[signal]} channel(s)"
                 )
-        return Structure(**{s: expand_lags(*self._specs[s], channels[s], s) for s in "yud"})
+        structure = Structure(**{s: expand_lags(*self._specs[s], channels[s], s) for s in "yud"})
+        self._rule.check_inputs(len(structure.lags))
+        return structure
 
     def _new_form(self, structure: Structure, bounds: np.ndarray) -> Any:
         """A form that is still to be fitted or restored."""

@@ -21,6 +21,8 @@ from lazyctl.local.learner import Learner
 from lazyctl.models.backbone import Response
 from lazyctl.tapes.structure import Structure
 
+_MOST_STATES = 2000
+
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Block:
@@ -67,6 +69,7 @@ def lag_block(structure: Structure, learner: Learner | None, period: int = 1) ->
     used = [column for column in range(outputs, structure.width) if every[column]]
     chains = {column: range(1, max(every[column], default=0) + 1) for column in range(outputs)}
     chains |= {column: range(every[column][0], every[column][-1] + 1) for column in used}
+    check_size(sum(map(len, chains.values())))
     taps = [(column, lag) for column, chain in chains.items() for lag in chain]
     place, n = {tap: state for state, tap in enumerate(taps)}, len(taps)
     transition = np.zeros((n, n + outputs + len(used)))
@@ -116,6 +119,14 @@ def backbone_block(output: int, response: Response) -> Block:
         picks=np.zeros(0, np.int64),
         paced=np.r_[np.ones(n + 1), 0.0],
     )
+
+
+def check_size(states: int) -> None:
+    if states > _MOST_STATES:
+        raise ValueError(
+            f"these lags make {states:,} states, above the limit of {_MOST_STATES:,}: "
+            "learn the model at a longer sample time"
+        )
 
 
 def _realised(numerator: np.ndarray, denominator: np.ndarray) -> tuple[np.ndarray, ...]:

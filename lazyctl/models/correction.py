@@ -18,7 +18,7 @@ _MOST_PICKS = 5
 _WORTHWHILE = 0.95  # of the held-out squared error
 _MOST_SAMPLES = 2000
 _FOLDS = 6
-_DRIFT_PACES, _MOST_KNOTS = 10, 60  # drift is what bends no more often than this
+_DRIFT_PACES, _MOST_KNOTS = 8, 60  # drift is what bends no more often than this
 
 
 def offered_lags(block: Block, pace: float) -> list[Lag]:

@@ -72,7 +72,11 @@ class Lagged(Form):
     def simulate(self, tape: np.ndarray, start: int, progress: bool | None = False) -> int | None:
         limits, novelties = output_limits(self.learner, self.bounds), np.zeros(len(tape))
         engine = (*self.learner.workspace(), self.structure.regressors(), tape)
-        in_chunks(lambda *rows: free_run(*engine, *rows, limits, novelties), start, tape, progress)
+
+        def run(first: int, stop: int) -> None:
+            free_run(*engine, first, stop, limits, novelties)
+
+        in_chunks(run, start, tape, progress)
         return first_escape(tape, start, output_limits(self.learner))
 
     def state(self) -> State:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_record, input_limits, per_channel, whole_number
+from lazyctl.forecasting.backtest import MOST_STEPS
 from lazyctl.models.base import Model
 
 _LEVELS = 9  # tried from the lowest up, before bisection
@@ -47,7 +48,7 @@ def largest_load(
         raise TypeError(f"model must be a NARX or a SemiPhysical; got {type(model).__name__}")
     names = model.given_names
     past_y, past_u = as_record(y, "y", names=names["y"]), as_record(u, "u", names=names["u"])
-    now, steps = len(past_y) - 1, whole_number(steps, "steps", 1, 100_000)
+    now, steps = len(past_y) - 1, whole_number(steps, "steps", 1, MOST_STEPS)
     if past_u.shape not in ((now, 1), (now + 1, 1)):
         raise ValueError(
             f"u has shape {np.shape(u)}; expected one input, the load, with as many rows as y "

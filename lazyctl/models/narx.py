@@ -19,7 +19,7 @@ from lazyctl.models.planned_inputs import backtest_plant, forecast_plant
 from lazyctl.models.simulation import saturation_bounds
 from lazyctl.models.swapping import input_for
 from lazyctl.storage.archive import State
-from lazyctl.tapes.record import read_record
+from lazyctl.tapes.record import Record, read_record
 from lazyctl.tapes.structure import Structure
 
 if TYPE_CHECKING:
@@ -87,7 +87,8 @@ class NARX(Model):
         """The input u[t], of shape (inputs,), that should make y[t + delay] equal `target`.
 
         `u`, `y` and `d` are a log whose last row is t; the last row of `u` is ignored. Through
-        dead time the outputs are predicted, and the disturbances are held.
+        dead time the outputs are predicted, and the disturbances are held. On a backbone or with a
+        `period`, the input is held too, and each output is met after its own delay.
         """
         return input_for(self, target, u, y, d)
 
@@ -118,6 +119,12 @@ class NARX(Model):
                 f"{self.channels['y']} output(s) corrected, dt={self.dt}, {self.n_samples} samples>"
             )
         return f"<NARX {self._summary()}>"
+
+    def _fitted_form(self, record: Record) -> Form:
+        if self.channels and isinstance(self.form, OnBackbone):
+            self._structure_for(record.channels)  # refuses other channels
+            return self.form.refitted_whole(record, self.findings.signs)
+        return super()._fitted_form(record)
 
     def _restored_form(self, state: State) -> Form:
         if "backbone" in state:

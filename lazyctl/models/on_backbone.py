@@ -1,8 +1,8 @@
 """A backbone, with local models of what it leaves."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,10 +17,11 @@ from lazyctl.models.block_form import BlockForm, Samples
 from lazyctl.models.block_run import Uncertainty
 from lazyctl.models.correction import Lag, Residuals, offered_lags, with_lags
 from lazyctl.storage.archive import State
+from lazyctl.tapes.record import Record
 from lazyctl.tapes.structure import Structure
 
 # What a backbone leaves has no linear part to judge relevance by.
-_RULE = CorrectionRule(k=(40, 320), ridge=(1e-2, 1e-1), relevance=False)
+_RULE = CorrectionRule(k=(128, 512), ridge=(0.02, 0.2), relevance=False)
 _SAMPLES_PER_PACE, _LEAST_SAMPLES = 8, 200
 _LEAST_TO_CHOOSE = 20  # samples
 _MOST_NAMED_ORDER = 4
@@ -40,6 +41,8 @@ class _Part:
 
 class OnBackbone(BlockForm):
     """A block per output. `structure` only names the lags of a like difference equation."""
+
+    fit_backbone: ClassVar[Callable[..., Backbone]]  # set by `identification`, which lies above
 
     def __init__(self, backbone: Backbone, channels: dict[str, int], bounds: np.ndarray) -> None:
         """Call `fit` or `restore` next."""
@@ -85,6 +88,17 @@ class OnBackbone(BlockForm):
             twin._correct(i, twin._samples(i, tape, starts, rows))
         return twin
 
+    def refitted_whole(self, record: Record, signs: np.ndarray | None) -> "OnBackbone":
+        """A model of another log. What was integrating, or corrected, is so again."""
+        backbone = type(self).fit_backbone(
+            record,
+            signs=signs,
+            integrating=[response.pole == 0 or None for response in self.backbone],
+            feedthrough=any((block.delays < 0).any() for block in self._blocks),
+        )
+        form = OnBackbone(backbone, record.channels, self.bounds)
+        return form.fit(self.corrected, record.tape, record.starts)
+
     def state(self) -> State:
         parts = [
             dataclasses.asdict(part) | {"learner": block.learner and block.learner.state()}
@@ -100,7 +114,9 @@ class OnBackbone(BlockForm):
         form._fitted_rows = whole_number(state["fitted_rows"], "fitted_rows", 1)
         for i, (saved, bare) in enumerate(zip(state["parts"], form.blocks(), strict=True)):
             states, last = bare.states + len(saved["lags"]), bare.transition.shape[1] - 1
-            doubts = {name: np.array(v, float)[()] for name, v in saved["uncertainty"].items()}
+            doubts: State = {
+                name: np.array(v, float)[()] for name, v in saved["uncertainty"].items()
+            }
             part = _Part(
                 pace=positive_number(saved["pace"], "pace", "number of rows"),
                 period=whole_number(saved["period"], "period", 1),

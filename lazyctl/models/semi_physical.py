@@ -12,7 +12,7 @@ from lazyctl.arguments import as_numbers
 from lazyctl.kernels.regression.query import GRADIENT, VALUE, answer_many
 from lazyctl.local.rule import CorrectionRule, Rule
 from lazyctl.models.base import Model
-from lazyctl.models.block import Block, lag_block
+from lazyctl.models.block import Block, check_size, lag_block
 from lazyctl.models.lagged import Lagged, signal_statistics
 from lazyctl.models.simulation import in_chunks
 from lazyctl.storage.archive import State
@@ -102,6 +102,7 @@ class _OnPhysics(Lagged):
 
     def blocks(self) -> tuple[Block, ...]:
         own, depth = self.structure, self.structure.depth
+        check_size(depth * own.width)
         whole = Structure(
             *(
                 tuple(tuple(range(min((1, *lags)), depth + 1)) for lags in signal)

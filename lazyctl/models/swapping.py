@@ -9,6 +9,8 @@ import numpy as np
 from lazyctl.kernels.regression.query import VALUE
 from lazyctl.local.learner import Learner
 from lazyctl.local.storing import memory_state, restore_memory
+from lazyctl.models.block_form import BlockForm
+from lazyctl.models.held_input import held_input_for
 from lazyctl.tapes.structure import Structure
 
 if TYPE_CHECKING:
@@ -43,14 +45,18 @@ def inverse_learner(forward: Learner, structure: Structure) -> Learner:
 
 def input_for(model: "NARX", target: Any, u: Any, y: Any, d: Any) -> np.ndarray:
     """See `NARX.inverse`."""
-    learner, structure = model._fitted(), model._structure
-    order, outputs = inverse_order(structure), model._channels["y"]
-    record = model._read(u, y, d)
+    model._require_samples()
+    if isinstance(model.form, BlockForm):
+        wanted = model.read_sample(target, "target", "y")
+        return held_input_for(model.form, wanted, model.read_log(u, y, d))
+    [learner], structure = model.form.learners, model.form.structure
+    order, outputs = inverse_order(structure), model.channels["y"]
+    record = model.read_log(u, y, d)
     tape = record.tape[np.flatnonzero(record.starts).max(initial=0) :][-structure.depth - 1 :]
     start = len(tape)
     tape = np.vstack([tape, np.repeat(tape[-1:], model.delay, axis=0)])
-    tape[start - 1 :, outputs : outputs + model._channels["u"]] = 0  # reach no regressor below
-    wanted = model._sample(target, "target", "y")
+    tape[start - 1 :, outputs : outputs + model.channels["u"]] = 0  # reach no regressor below
+    wanted = model.read_sample(target, "target", "y")
     needed = structure.depth + (model.delay == 0)
     if start < needed or not np.isfinite([*tape[start - needed :].flat, *wanted]).all():
         raise ValueError(f"target and the last {needed} rows must be finite, with no gap")

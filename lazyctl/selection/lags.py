@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_record, default_names, names_of, plain, whole_number
-from lazyctl.forecasting.forecaster import MOST_STEPS
+from lazyctl.forecasting.backtest import MOST_STEPS
 from lazyctl.local.rule import Rule
 from lazyctl.models.narx import NARX
 from lazyctl.models.simulation import output_limits

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from lazyctl.arguments import whole_number
 from lazyctl.kernels.prediction.regressors import Regressors
 
 _DEEPEST = 100_000
+_MOST_LAGS = 2000  # of one signal, over all its channels
 
 LagSpec = int | Sequence[int] | Sequence[Sequence[int]]
 """Lags as users give them: counts per channel or, nested, absolute lags."""
@@ -25,8 +27,12 @@ def expand_lags(lags: Any, delay: Any, channels: int | None, signal: str) -> Lag
     With `channels` unknown, this takes as many as the arguments imply.
     """
     name, delay_name = f"{signal}_lags", "d_delay" if signal == "d" else "delay"
-    entries = list(lags) if np.iterable(lags) else [lags]
-    delays = list(delay) if np.iterable(delay) else [1 if delay is None else delay]
+    entries = list(itertools.islice(lags, _DEEPEST + 1)) if np.iterable(lags) else [lags]
+    delays = (
+        list(itertools.islice(delay, _DEEPEST + 1))
+        if np.iterable(delay)
+        else [1 if delay is None else delay]
+    )
     if channels is None:
         channels = max(len(entries), len(delays))
     whole_number(channels, f"the number of channels of {signal}", 0, _DEEPEST)
@@ -43,12 +49,22 @@ def expand_lags(lags: Any, delay: Any, channels: int | None, signal: str) -> Lag
             raise ValueError(
                 f"{name}={lags} gives absolute lags: nest every channel's, and omit {delay_name}"
             )
+        _check_count(sum(map(len, entries)), name)
         return tuple(
             tuple(sorted({whole_number(i, name, least, _DEEPEST) for i in e})) for e in entries
         )
     firsts = [whole_number(first, delay_name, least, _DEEPEST) for first in delays]
-    counts = [whole_number(count, name, 0, _DEEPEST) for count in entries]
+    counts = [whole_number(count, name, 0) for count in entries]
+    _check_count(sum(counts), name)
     return tuple(tuple(range(a, a + count)) for a, count in zip(firsts, counts, strict=True))
+
+
+def _check_count(lags: int, name: str) -> None:
+    if lags > _MOST_LAGS:
+        raise ValueError(
+            f"{name} gives {lags:,} regressors, above the limit of {_MOST_LAGS:,}: use fewer, "
+            "and check that time is the first axis"
+        )
 
 
 @dataclasses.dataclass(frozen=True)

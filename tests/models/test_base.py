@@ -70,3 +70,23 @@ def test_a_log_of_long_rests_predicts_the_warm_up_before_it(data_folder):
     u, y = rows[:, 3:5], rows[:, 5:]
     errors = NARX().fit(u[240:], y[240:]).predict(u[:240], y[:240]) - y[:240]
     assert np.sqrt(np.nanmean(errors**2)) < 0.19
+
+
+@pytest.mark.parametrize(
+    "absurd",
+    [
+        lambda: NARX(y_lags=10**5),
+        lambda: NARX(u_lags=[range(10**12)]),
+        lambda: NARX(capacity=10**12),
+        lambda: NARX(period=10**9),
+        lambda: NARX(y_lags=1500, u_lags=1500).fit(*log()),
+        lambda: NARX(y_lags=99, capacity=10**8).fit(*log()),
+        lambda: NARX(y_lags=[[1, 90_000]], period=2).fit(*log()),
+        lambda: NARX().backtest(*log(), horizon=10**12),
+        lambda: lazyctl.Forecaster(capacity=10**12),
+        lambda: lazyctl.LazyRegressor(capacity=10**9).fit(*np.reshape(log(), (2, -1, 1))),
+    ],
+)
+def test_absurd_sizes_are_refused(absurd):
+    with pytest.raises(ValueError, match=r"at most|above the limit"):
+        absurd()

@@ -40,6 +40,7 @@ class Memory(Struct):
     weights: Vector
     scaled: bool
     by_relevance: bool
+    gently: bool  # by the root of the relevance
     # Scratch
     nearest: Neighbours
     row: Vector
@@ -97,7 +98,8 @@ def _weigh_by_relevance(memory: Memory) -> None:
         largest = max(largest, sizes[j])
     if largest > 0:
         for j in range(n):
-            memory.tree.metric[j] *= max(math.sqrt(sizes[j] / largest), _LEAST_RELEVANCE)
+            relevance = max(math.sqrt(sizes[j] / largest), _LEAST_RELEVANCE)
+            memory.tree.metric[j] *= math.sqrt(relevance) if memory.gently else relevance
 
 
 @shared_kernel
