@@ -124,7 +124,6 @@ class Rule:
             press=np.zeros((candidates, outputs)),
             leverages=np.zeros(candidates),
             trust=np.ones(columns),
-            candidate_sizes=np.zeros(candidates, np.int64),
             candidate_ks=np.zeros(candidates, np.int64),
             weights=aligned(columns),
             scoring=aligned(columns),

@@ -18,6 +18,7 @@ _MOST_PICKS = 5
 _WORTHWHILE = 0.95  # of the held-out squared error
 _MOST_SAMPLES = 2000
 _FOLDS = 6
+_RIDGE = 0.01  # or a polynomial and a drift that cancel could both grow large
 _DRIFT_PACES, _MOST_KNOTS = 8, 60  # drift is what bends no more often than this
 
 
@@ -98,4 +99,5 @@ class Residuals:
 
 
 def _solved(gram: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    return np.linalg.solve(gram + (1e-4 * gram[0, 0] + 1e-9) * np.eye(len(gram)), moments)
+    ridge = _RIDGE * np.trace(gram) / len(gram) + 1e-9
+    return np.linalg.solve(gram + ridge * np.eye(len(gram)), moments)

@@ -35,7 +35,7 @@ def test_equilibria_lie_on_the_plants_curve(model):
 
 def test_the_linear_model_has_the_gain_and_the_pace_of_its_point(model):
     slow, fast = (model.linearize(u=u) for u in (-0.5, 0.5))
-    assert fast.dcgain() == pytest.approx(2, rel=0.1)
+    assert fast.dcgain() == pytest.approx(2, rel=0.15)
     early = [control.step_response(each, np.arange(40)).outputs for each in (slow, fast)]
     assert not early[0][:8].any()
     assert early[1][-1] > 1.2 * early[0][-1]

@@ -50,7 +50,8 @@ def fit_local(fitter: Fitter, query: Vector, models: Models, slot: int) -> None:
     fit_candidates(fitter, query, -1)
     for j in range(len(query)):
         models.centres[j, slot] = query[j]
-    blend_candidates(fitter, fitter.problem.sizes[-1], models, slot)
+    for output in range(fitter.memory.outputs):
+        _blend(fitter, output, models, slot)
     models.novelties[slot] = _novelty(fitter, query)
     edge = fitter.neighbours.distances[min(fitter.problem.ks[0], fitter.problem.count) - 1]
     models.radii[slot] = edge if fitter.memory.tree.manhattan else math.sqrt(edge)
@@ -149,22 +150,13 @@ def _fade_old_eras(fitter: Fitter) -> None:
         trust[j] = max(_FADING ** int(min(newest - trust[j], 4)), _LEAST_TRUST)
 
 
-@shared_kernel
-def blend_candidates(fitter: Fitter, most_terms: int, models: Models, slot: int) -> None:
-    """Set a slot's coefficients from the last fit's candidates with up to `most_terms` terms."""
-    for output in range(fitter.memory.outputs):
-        _blend(fitter, most_terms, output, models, slot)
-
-
 @kernel
-def share_out(fitter: Fitter, most_terms: int, output: int) -> int:
+def share_out(fitter: Fitter, output: int) -> int:
     """Give each candidate its share of the blend, and return the best."""
     problem, count, shares = fitter.problem, fitter.problem.candidates, fitter.shares
     losses = fitter.losses
     for c in range(count):
         shares[c], losses[c] = 0.0, problem.press[c, output] + 1e-300
-        if problem.candidate_sizes[c] > most_terms:
-            losses[c] = np.inf
     winner = 0
     for rank in range(min(max(fitter.combine, 1), count)):
         best = -1
@@ -184,10 +176,10 @@ def share_out(fitter: Fitter, most_terms: int, output: int) -> int:
 
 
 @kernel
-def _blend(fitter: Fitter, most_terms: int, output: int, models: Models, slot: int) -> None:
+def _blend(fitter: Fitter, output: int, models: Models, slot: int) -> None:
     problem, blend, metric = fitter.problem, fitter.blend, fitter.memory.tree.metric
     n, terms, usual = len(metric), problem.sizes[-1], fitter.memory.unexplained[output]
-    best = share_out(fitter, most_terms, output)
+    best = share_out(fitter, output)
     press = variance = 0.0
     for c in range(problem.candidates):
         share, leverage = fitter.shares[c], max(problem.leverages[c], 0.0)

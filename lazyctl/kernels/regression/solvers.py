@@ -48,7 +48,6 @@ class Problem(Struct):
     press: Matrix  # (candidate, output)
     leverages: Vector  # of the query
     candidate_ks: Indices
-    candidate_sizes: Indices
     # Scratch
     weights: Vector
     scoring: Vector  # the weights of the leave-one-out errors
@@ -128,7 +127,7 @@ def _left_out(residual: Lanes, weight: Lanes, hat: Lanes) -> Lanes:
 
 
 @kernel
-def _score(problem: Problem, size: int, k: int, scored: int, weight: float) -> int:
+def _score(problem: Problem, k: int, scored: int, weight: float) -> int:
     """Enter the current model as a candidate, with the PRESS of the first `scored` neighbours."""
     candidate = problem.candidates
     problem.candidates += 1
@@ -141,7 +140,6 @@ def _score(problem: Problem, size: int, k: int, scored: int, weight: float) -> i
         problem.press[candidate, output] = total(squares) / weight
         problem.values[candidate, output] = -problem.residuals[output, 0]
     problem.leverages[candidate], problem.candidate_ks[candidate] = problem.hat[0], k
-    problem.candidate_sizes[candidate] = size
     return candidate
 
 
@@ -168,7 +166,7 @@ def fit_smooth(problem: Problem) -> None:
         _factorise(problem, k, scored)
         for size in problem.sizes:
             _explain(problem, size, scored)
-            candidate = _score(problem, size, k, scored, scoring_weight)
+            candidate = _score(problem, k, scored, scoring_weight)
             for output in range(problem.outputs):
                 coefficients = problem.coefficients[candidate, output]
                 fill(coefficients, 0.0)
@@ -192,7 +190,7 @@ def fit_recursive(problem: Problem) -> None:
         if size == problem.sizes[0]:
             _factorise(problem, first, last)
         _explain(problem, size, last)
-        candidate = _score(problem, size, first, first, weight)
+        candidate = _score(problem, first, first, weight)
         for output in range(problem.outputs):
             for i in range(problem.coefficients.shape[2]):
                 start = problem.factor[i, terms + output] if i < size else 0.0
@@ -210,7 +208,7 @@ def fit_recursive(problem: Problem) -> None:
         for k in range(first + 1, last + 1):
             weight += problem.trust[k]
             candidate += 1
-            problem.candidate_ks[candidate], problem.candidate_sizes[candidate] = k, size
+            problem.candidate_ks[candidate] = k
             for output in range(problem.outputs):
                 problem.press[candidate, output] /= weight
         problem.candidates = candidate + 1

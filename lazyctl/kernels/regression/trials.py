@@ -25,7 +25,7 @@ def predict_blended(fitter: Fitter, x: Matrix, left_out: Indices, values: Cube) 
     for i in range(len(x)):
         fit_candidates(fitter, x[i], left_out[i])
         for output in range(problem.outputs):
-            share_out(fitter, problem.sizes[-1], output)
+            share_out(fitter, output)
             value = 0.0
             for c in range(problem.candidates):
                 value += fitter.shares[c] * problem.values[c, output]
