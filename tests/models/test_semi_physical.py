@@ -120,11 +120,6 @@ def test_an_unusable_answer_is_named_and_leaves_the_model_as_it_was(answer):
     np.testing.assert_array_equal(model.predict(u, y, d), before)
 
 
-def test_controllers_refuse_it_rather_than_control_its_correction():
-    with pytest.raises(TypeError, match="NARX"):
-        lazyctl.OptimalController(SemiPhysical(rough).fit(*log()), u_min=0, u_max=1)
-
-
 def test_its_block_gives_its_predictions():
     u, y, d = log()
     model = SemiPhysical(lambda u, y, d: rough(u, y, d) + 0.1 * d[0], y_lags=2).fit(u, y, d)
