@@ -126,6 +126,9 @@ def _spread(course: Course, observer: Observer, t: int) -> None:
     _transform(course, observer.fading, observer.covariance, observer.product)
     _transform(course, observer.fading, observer.product, observer.covariance)
     for i in range(len(observer.growth)):
+        for j in range(i):  # rounding breaks the symmetry, and an unstable plant would amplify that
+            observer.covariance[j, i] = observer.covariance[i, j]
+    for i in range(len(observer.growth)):
         observer.covariance[i, i] += observer.growth[i]
         for j in range(len(observer.growth) if t <= observer.unseen else 0):
             observer.covariance[i, j] += observer.unseen_growth[i, j]
