@@ -9,7 +9,7 @@ import numpy as np
 from lazyctl.identification.transfer.growth import Growth
 from lazyctl.identification.transfer.readings import Readings, readings_of
 from lazyctl.identification.transfer.scan import Scanner
-from lazyctl.identification.transfer.units import response_of
+from lazyctl.identification.transfer.units import hidden_gain, response_of
 from lazyctl.kernels.prediction.curves import straight_curve
 from lazyctl.models.backbone import Backbone, Response
 from lazyctl.tapes.record import Record
@@ -30,9 +30,19 @@ def fit_backbone(
 ) -> Backbone:
     """Each output is fitted alone, by the prediction-error method.
 
-    `signs` is (outputs, inputs) or (outputs, drivers): +1, -1, 0 for no path, NaN for unknown.
-    `integrating` has True, False or None for each output.
+    `signs` is (outputs, inputs): +1, -1, 0 for no path, NaN for unknown. `integrating` has True,
+    False or None for each output.
     """
+    return backbone_with_doubts(record, signs, integrating, feedthrough)[0]
+
+
+def backbone_with_doubts(
+    record: Record,
+    signs: np.ndarray | None,
+    integrating: Sequence[bool | None] | None,
+    feedthrough: bool,
+) -> tuple[Backbone, np.ndarray]:
+    """Also the (output, driver) standard errors of the gains, those of absent paths included."""
     outputs = record.channels["y"]
     known = np.full((outputs, record.tape.shape[1] - outputs), np.nan)
     if signs is not None:
@@ -44,10 +54,18 @@ def fit_backbone(
         if (readings := readings_of(record, output))
     }
     _share_valves(list(growths.values()))
-    return tuple(
-        _response(growths[output]) if output in growths else _unmoved(record.tape[:, output])
-        for output in range(outputs)
-    )
+    backbone, doubts = [], np.where(known == 0, 0.0, np.inf)
+    for output in range(outputs):
+        if (growth := growths.get(output)) is None:
+            backbone.append(_unmoved(record.tape[:, output]))
+            continue
+        wide = growth.widened()
+        backbone.append(response_of(growth.sketch, growth.criterion, wide.criterion))
+        for driver in growth.drivers:
+            doubts[output, driver] = hidden_gain(growth.sketch, wide.criterion, driver)
+        for i, path in enumerate(backbone[-1].paths):
+            doubts[output, path.driver] = np.sqrt(backbone[-1].covariance[i, i])
+    return tuple(backbone), doubts
 
 
 def _grown(
@@ -89,11 +107,6 @@ def _grown(
     if longest > _ENDLESS and not _has_clear_gain(settling):
         handicap = -2 * price
     return running if running.deviance + handicap < wide.deviance else settling
-
-
-def _response(growth: Growth) -> Response:
-    wide = growth.widened()
-    return response_of(growth.sketch, growth.criterion, wide.criterion)
 
 
 def _has_clear_gain(growth: Growth) -> bool:

@@ -45,6 +45,7 @@ class Candidate:
     relevance: bool = True
     fading: int = 0  # halvings of the weight from a channel's newest lag to its oldest
     manhattan: bool = False
+    period: int = 1  # as for `NARX`
 
     @property
     def regressors(self) -> int:
@@ -66,13 +67,13 @@ class Candidate:
         return int(min(fewest, 2 * rows)), int(min(most, 2 * rows))
 
     def options(self, rows: int) -> dict[str, Any]:
-        """The local options of `NARX`."""
+        """The local options of `NARX`, for a log of so many rows."""
         weights = np.concatenate(
             [2.0 ** (c.weight - self.fading * np.linspace(0, 1, c.size)) for c in self.channels]
         )
         return {
             "degree": self.degree,
-            "k": self.bandwidths(rows),
+            "k": self.bandwidths(rows // self.period),
             "ridge": (1e-4 * 30.0**self.slope_ridge, 1e-2 * 10.0**self.curvature_ridge),
             "relevance": self.relevance,
             "weights": (weights / weights.max()).round(4) if np.ptp(weights) else None,

@@ -8,7 +8,7 @@ import numpy as np
 from lazyctl.identification.candidates import Candidate
 from lazyctl.identification.holdout import Holdout
 from lazyctl.identification.moves import Move, Space
-from lazyctl.local.rule import Rule
+from lazyctl.local.rule import PlantRule
 from lazyctl.validation.parallel import Runner
 from lazyctl.validation.racing import beaten_by_mean, race
 
@@ -20,9 +20,9 @@ _MOST_TERMS = 400
 
 
 def _losses(holdout: Holdout, candidate: Candidate, fold: int) -> np.ndarray:
-    rule = Rule(**candidate.options(holdout.evidence.rows))
+    rule = PlantRule(**candidate.options(holdout.evidence.rows))
     structure = holdout.evidence.structure(candidate.lags)
-    return holdout.losses(structure, rule, holdout.folds[fold])
+    return holdout.losses(structure, rule, candidate.period, holdout.folds[fold])
 
 
 class Ledger(Runner):
@@ -50,7 +50,11 @@ class Ledger(Runner):
     def work(self, candidate: Candidate, folds: Sequence[int]) -> float:
         chosen = [self.holdout.folds[fold] for fold in folds]
         rows, steps = len(chosen[0].fitted), sum(fold.steps for fold in chosen)
-        return len(chosen) * candidate.storage_work(rows) + steps * candidate.query_work(rows)
+        rows = min(rows // candidate.period, 50_000)
+        if candidate.period > 1:  # its filters run up to each run, and along the whole log
+            steps += sum(len(fold.runs) for fold in chosen) * max(30 * candidate.period, 200)
+        storage = candidate.storage_work(rows) * (1 if candidate.period == 1 else 3)
+        return len(chosen) * storage + steps * candidate.query_work(rows)
 
 
 class Search:
@@ -62,6 +66,11 @@ class Search:
         self.folds = [fold for folds in _ROUNDS for fold in folds]
         self.rows = ledger.holdout.evidence.rows
         self.finished: dict[Candidate, np.ndarray] = {}  # losses on every fold
+
+    def glimpse(self) -> Candidate:
+        """The best of a few small models, which tells whether a search is worth its time."""
+        first, *others = self.space.glimpses()
+        return self._ranked([first, *self._within(others, 0.1 * self.budget)])[0]
 
     def best(self) -> Candidate:
         starts = sorted(self.space.starts(), key=self._work)
@@ -121,7 +130,9 @@ class Search:
         return float(self.finished[candidate].mean() * self._handicap(candidate))
 
     def _handicap(self, candidate: Candidate) -> float:
-        size = candidate.query_work(self.rows) * np.exp(0.2 * candidate.regressors)
+        size = candidate.query_work(self.rows // candidate.period) * np.exp(
+            0.2 * candidate.regressors
+        )
         # A controller that ignores a real early effect of its input can be unstable.
         return size**self.thrift * (1 + self.thrift * self.space.lateness(candidate))
 

@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 
-from lazyctl.kernels.regression.query import LARGEST
+from lazyctl.tapes.gaps import bridged
 from lazyctl.tapes.record import Record
 from lazyctl.tapes.structure import Structure
 
 LEAST_ROWS = 40
+_TWINS = 0.95  # the correlation at which two parts of a log are copies
 
 
 class Evidence:
@@ -17,8 +18,13 @@ class Evidence:
     def __init__(self, record: Record, drivers: list[int] | None = None) -> None:
         """By default, every driver that is mostly present takes part."""
         self.record = record
-        self.tape = np.where(np.abs(record.tape) < LARGEST, record.tape, np.nan)
         self.outputs, self.inputs = record.channels["y"], record.channels["u"]
+        self.readings = record.tape[:, : self.outputs]
+        self.periods = np.array([_usual_wait(y) for y in self.readings.T])
+        self.tape = record.tape.copy()  # an output that is read now and then is held here
+        for output in np.flatnonzero(self.periods > 1):
+            held = bridged(self.tape[:, [output]], record.starts, 3 * self.periods[output])
+            self.tape[:, [output]] = held
         finite = np.isfinite(self.tape)
         measured = finite[:, : self.outputs].all(axis=1)
         if drivers is None:
@@ -76,11 +82,39 @@ class Evidence:
             for y in self.tape.T[: self.outputs]
         ]
 
+    @functools.cached_property
+    def cycle(self) -> int | None:
+        """The rows after which the log repeats itself, if it does."""
+        from scipy.signal import correlate
+
+        columns = [c for c in [*range(self.outputs), *self.drivers] if self.varies[c]]
+        rows, whole = len(self.tape), 1.0 * (self.age >= 0)
+        if not columns:
+            return None
+
+        def lagged(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+            return correlate(a, b, method="fft")[rows - 1 : 2 * rows - rows // 3]
+
+        signals = np.where(whole[:, None] > 0, self.standard[:, columns], 0.0)
+        power = np.sum(signals**2, axis=1)
+        both = lagged(power, whole) + lagged(whole, power)
+        alike = 2 * sum(lagged(signal, signal) for signal in signals.T) / (both + 0.01 * rows)
+        again = (alike > _TWINS) & (np.minimum.accumulate(alike) < 0.5)
+        if not again.any():
+            return None
+        first = int(again.argmax())
+        return first + int(alike[first : first + first // 2].argmax())
+
     def structure(self, lags: list[tuple[int, ...]]) -> Structure:
         """From the lags of each column."""
         first_d = self.outputs + self.inputs
         parts = lags[: self.outputs], lags[self.outputs : first_d], lags[first_d:]
         return Structure(*map(tuple, parts))
+
+
+def _usual_wait(y: np.ndarray) -> int:
+    waits = np.diff(np.flatnonzero(np.isfinite(y)))
+    return int(np.median(waits)) if len(waits) else 1
 
 
 def _ceiling(values: np.ndarray, driven: np.ndarray, sign: int) -> float | None:

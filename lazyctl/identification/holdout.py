@@ -9,11 +9,19 @@ from lazyctl.identification.evidence import Evidence, thinned
 from lazyctl.kernels.prediction.regressors import free_run
 from lazyctl.local.learner import Learner
 from lazyctl.local.rule import Rule
+from lazyctl.models.backbone import Backbone
+from lazyctl.models.cross_runs import held_out
+from lazyctl.models.form import Form
+from lazyctl.models.lagged import Lagged
+from lazyctl.models.paced import Paced
 from lazyctl.models.simulation import output_limits, saturation_bounds
 from lazyctl.tapes.structure import Structure
 from lazyctl.validation.splits import blocked_splits
 
+VALIDATED_STEPS = 4000
 _BLOCKS = 8
+_SHORTEST_RUN, _MOST_RUNS = 30, 200
+_GROWTH = 1.5  # an unstable model runs free until an error has grown by e to this power
 _MOST_FITTED = 50_000  # rows of a longer log are subsampled
 _EXACT = 1e-4  # errors below this share of an output's deviation are all as good
 
@@ -30,54 +38,108 @@ class Fold(NamedTuple):
 class Holdout:
     """Folds that serve any model whose lags go no further back than `depth`."""
 
-    def __init__(self, evidence: Evidence, depth: int, steps: int, saturation: Any) -> None:
+    def __init__(
+        self, evidence: Evidence, backbone: Backbone, depth: int, steps: int, saturation: Any
+    ) -> None:
         """About `steps` rows are simulated in all, in runs of `horizon` steps or fewer."""
         self.evidence, self.depth = evidence, depth
         self.bounds = saturation_bounds(saturation, evidence.outputs)
-        times = evidence.times(depth)
+        every = times = evidence.times(depth)
         if len(times) < 3 * _BLOCKS:
             raise ValueError(
                 f"too little data: lags up to {depth} leave {len(times)} rows to validate on, and "
                 f"{3 * _BLOCKS} are needed. Log more, or use fewer lags"
             )
+        # In a log that repeats itself, a block is held out together with its twins.
+        cycle = evidence.cycle or len(evidence.tape)
+        if np.sum(every < every[0] + cycle) < _BLOCKS * max(depth, _SHORTEST_RUN):
+            cycle = len(evidence.tape)
+        times = every[every < every[0] + cycle]
         share = min(steps, len(times)) // _BLOCKS
-        count = max(round(share / max(5 * evidence.time_scale, 30)), 1)
+        length = max(5 * evidence.time_scale, _SHORTEST_RUN)
+        if growth := -min(response.pole or 0.0 for response in backbone):
+            length = min(length, max(round(_GROWTH / growth), 5))
+            share = min(share, _MOST_RUNS * length // _BLOCKS)
+        count = max(round(share / length), 1)
         # A block is cut into equal runs, `count` of which are used.
         pieces = max(count, len(times) // _BLOCKS * count // max(share, 1))
+        if growth:
+            pieces = max(pieces, len(times) // _BLOCKS // length)
         gap = min(depth, len(times) // (4 * _BLOCKS))
         self.folds = []
         for fitted, held in blocked_splits(len(times), _BLOCKS, gap=gap):
             parts = np.array_split(times[held], pieces)
             used = [parts[(2 * i + 1) * pieces // (2 * count)] for i in range(count)]
             runs = [run for part in used for run in _unbroken(part)]
-            self.folds.append(Fold(thinned(times[fitted], _MOST_FITTED), runs))
+            self.folds.append(Fold(every[np.isin(every % cycle, times[fitted] % cycle)], runs))
         self.runs = [run for fold in self.folds for run in fold.runs]
         self.horizon = max(map(len, self.runs))
 
-    def learner(self, structure: Structure, rule: Rule, fold: Fold) -> Learner:
-        tape, rule = self.evidence.tape, dataclasses.replace(rule, capacity=len(fold.fitted))
-        targets = tape[fold.fitted, : self.evidence.outputs]
-        return Learner.fit(rule, structure.cut(tape, fold.fitted), targets)
+    def free_runs(self, form: Form, folds: list[Fold] | None = None) -> list[np.ndarray]:
+        """The (steps, outputs) predictions of each run. They stay finite."""
+        folds, record = folds or self.folds, self.evidence.record
+        if isinstance(form, Lagged):
+            rule = form.learner.rule
+            return [run for fold in folds for run in self._lagged(form.structure, rule, fold)]
+        return held_out(form, record.tape, record.starts, folds, one_step=False)[0]
 
-    def simulate(self, structure: Structure, learner: Learner, run: range) -> np.ndarray:
-        """The (steps, outputs) free run. It stays finite, as in `NARX.simulate`."""
-        tape = self.evidence.tape[run.start - structure.depth : run.stop].copy()
-        engine = learner.fitter, learner.models, structure.regressors(), tape
-        limits = output_limits(learner, self.bounds)
-        free_run(*engine, structure.depth, len(tape), limits, np.zeros(len(tape)))
-        return tape[structure.depth :, : self.evidence.outputs]
+    def one_step(self, form: Form) -> np.ndarray:
+        """The (steps, outputs) predictions of all the runs' rows, from the rows before each."""
+        record, most = self.evidence.record, _MOST_FITTED if isinstance(form, Lagged) else None
+        folds = [(thinned(fitted, most), runs) for fitted, runs in self.folds]
+        return np.vstack(held_out(form, record.tape, record.starts, folds)[1])
+
+    def errors(self, run: range, simulated: np.ndarray) -> np.ndarray:
+        """(steps, outputs) in deviations; NaN between an output's readings."""
+        evidence = self.evidence
+        return (evidence.readings[run.start : run.stop] - simulated) / evidence.scale[
+            : evidence.outputs
+        ]
+
+    def output_losses(self, run: range, simulated: np.ndarray, level: bool = True) -> np.ndarray:
+        """Each output's root mean square error, in deviations. A short run counts for less.
+
+        Without `level`, it is of the errors' changes over the output's time scale, in which a slow
+        drift has little part.
+        """
+        errors = self.errors(run, simulated)
+        if not level:
+            wait = np.lcm.reduce(self.evidence.periods) if self.evidence.periods.max() > 1 else 1
+            lag = max(min(self.evidence.time_scale, self.horizon // 3) // wait, 1) * wait
+            errors = (errors[lag:] - errors[:-lag]) / np.sqrt(2)
+        return np.hypot(root_mean_square(errors), _EXACT) * len(run) / self.horizon
 
     def loss(self, run: range, simulated: np.ndarray) -> float:
-        """The root mean square error, in deviations, averaged over the outputs."""
-        outputs = self.evidence.outputs
-        errors = simulated - self.evidence.tape[run.start : run.stop, :outputs]
-        squares = np.mean((errors / self.evidence.scale[:outputs]) ** 2, axis=0)
-        return float(np.sqrt(squares + _EXACT**2).mean() * len(run) / self.horizon)
+        return float(self.output_losses(run, simulated).mean())
 
-    def losses(self, structure: Structure, rule: Rule, fold: Fold) -> np.ndarray:
-        """One for each run of the fold. A run cut short by a gap counts for less."""
-        learner = self.learner(structure, rule, fold)
-        return np.array([self.loss(r, self.simulate(structure, learner, r)) for r in fold.runs])
+    def losses(self, structure: Structure, rule: Rule, period: int, fold: Fold) -> np.ndarray:
+        """Of local models alone, for each run of the fold."""
+        if period == 1:
+            runs = self._lagged(structure, rule, fold)
+        else:
+            record = self.evidence.record
+            form = Paced(structure, self.bounds, period).fit(rule, record.tape, record.starts)
+            runs = self.free_runs(form, [fold])
+        return np.array(list(map(self.loss, fold.runs, runs)))
+
+    def _lagged(self, structure: Structure, rule: Rule, fold: Fold) -> list[np.ndarray]:
+        """As `held_out`, but with no model of the whole log to start from."""
+        tape, outputs, runs = self.evidence.tape, self.evidence.outputs, []
+        times = thinned(fold.fitted, _MOST_FITTED)
+        rule = dataclasses.replace(rule, capacity=len(times))
+        learner = Learner.fit(rule, structure.cut(tape, times), tape[times, :outputs])
+        engine = learner.fitter, learner.models, structure.regressors()
+        limits = output_limits(learner, self.bounds)
+        for run in fold.runs:
+            rows = tape[run.start - structure.depth : run.stop].copy()
+            free_run(*engine, rows, structure.depth, len(rows), limits, np.zeros(len(rows)))
+            runs.append(rows[structure.depth :, :outputs])
+        return runs
+
+
+def root_mean_square(errors: np.ndarray) -> np.ndarray:
+    """Of each column's numbers; 0 if it has none."""
+    return np.sqrt(np.nansum(errors**2, axis=0) / np.maximum(np.isfinite(errors).sum(axis=0), 1))
 
 
 def _unbroken(times: np.ndarray) -> list[range]:

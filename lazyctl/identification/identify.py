@@ -1,4 +1,4 @@
-"""Choose a plant model's structure from its log."""
+"""From a plant's log to its model."""
 
 import copy
 import sys
@@ -8,19 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyctl.arguments import positive_number
-from lazyctl.identification.candidates import Candidate
-from lazyctl.identification.climbing import Ledger, Search
+from lazyctl.arguments import default_names, positive_number
+from lazyctl.identification.contest import Contest
+from lazyctl.identification.diagnosis import Diagnosis
 from lazyctl.identification.evidence import Evidence
-from lazyctl.identification.examination import examine
-from lazyctl.identification.holdout import Holdout
-from lazyctl.identification.moves import Space
-from lazyctl.identification.screening import screen
+from lazyctl.identification.groundwork import cleaned, groundwork
+from lazyctl.identification.knowledge import Knowledge
+from lazyctl.models.findings import Findings
 from lazyctl.models.narx import NARX
 from lazyctl.tapes.record import read_record
-
-_USUAL_ROWS = 1500
-_USUAL_BUDGET = 18e6  # in the units of `Candidate.query_work`
+from lazyctl.validation.parallel import Runner
 
 
 def identify(
@@ -30,16 +27,19 @@ def identify(
     *,
     groups: Any = None,
     dt: float | None = None,
+    signs: Any = None,
+    integrating: Any = None,
     feedthrough: bool = False,
     effort: float = 1.0,
     jobs: int = -1,
     progress: bool | None = None,
 ) -> NARX:
-    """Fit a `NARX` to a log, choosing its lags, delays, inputs and local models.
+    """Fit a `NARX` to a log, at whatever rate it was sampled, with nothing to tune.
 
-    Candidates race on the error of free runs over held-out blocks of the log. Of those that do
-    equally well, the smallest is returned, fitted to the whole log. Its `diagnosis` attribute is
-    what `diagnose` says of it, and is not saved. Poor excitation or a poor fit gives a warning.
+    A transfer function is fitted to each path. That backbone, the backbone with local models of
+    what it leaves, and local models alone then race on held-out blocks of the log. The winner's
+    `diagnosis` attribute is what `diagnose` says of it, and is not saved. Each reason to distrust
+    the model gives a warning.
 
     Parameters
     ----------
@@ -47,45 +47,55 @@ def identify(
         As for `NARX.fit`: inputs, outputs, measured disturbances and experiment labels.
     dt : float, optional
         The sample time. A pandas index of times supplies it, in seconds.
+    signs : (outputs, inputs) table, or {output: {input: sign}}, optional
+        What is known of each gain: +1, -1, 0 for no path, or None.
+    integrating : bool or None per output, or {output: bool}, optional
+        Whether an output is known to integrate, as a level does, or known to settle.
     feedthrough : bool
-        Allow u[t] to reach y[t], and search longer among larger models. Controllers refuse
-        a delay of 0.
+        For a model that will only predict: allow u[t] to reach y[t], search longer, and let the
+        least error win. Controllers refuse a delay of 0.
     effort : float
-        Multiplies the budget. It counts operations, not seconds, so results repeat.
+        Multiplies the budget of the search among local models. It counts
+        operations, not seconds, so results repeat.
     jobs : int
         Workers, as joblib counts them: -1 is every core. The result does not depend on it.
     progress : bool, optional
         Show a progress bar. By default a terminal gets one.
     """
-    positive_number(effort, "effort", "number, 1 by default")
-    NARX(dt=dt)  # refuses a wrong dt before the search, not after
-    evidence = Evidence(read_record(u, y, d, groups))
-    best = _choose(evidence, feedthrough, effort, jobs, progress)
-    structure = evidence.structure(best.lags)
-    lags: dict[str, Any] = {f"{s}_lags": getattr(structure, s) or None for s in "yud"}
-    options = lags | best.options(evidence.rows)
-    model = NARX(dt=dt, saturation=evidence.saturation, **options).fit(u, y, d, groups=groups)
-    model.diagnosis = examine(copy.deepcopy(model), evidence)
-    for warning in model.diagnosis.warnings:
-        warnings.warn(warning, stacklevel=2)
-    return model
-
-
-def _choose(
-    evidence: Evidence, feedthrough: bool, effort: float, jobs: int, progress: bool | None
-) -> Candidate:
     from rich.console import Console
     from rich.progress import Progress
 
-    newest, length = 0 if feedthrough else 1, np.clip(evidence.rows / _USUAL_ROWS, 1, 60)
-    # Bigger models cost more.
-    budget = effort * _USUAL_BUDGET * max(length**0.6, 4 if feedthrough else 1)
+    # Mistakes are refused before the work, not after.
+    positive_number(effort, "effort", "number, 1 by default")
+    NARX(dt=dt)
+    Runner(jobs=jobs, progress=False)
+    record = read_record(u, y, d, groups)
+    Evidence(record)
+    names = (record.names[s] or default_names(s, record.channels[s]) for s in "yu")
+    knowledge = Knowledge.read(signs, integrating, *names)
     shown = sys.stderr.isatty() if progress is None else progress
     with Progress(console=Console(stderr=True), transient=True, disable=not shown) as bar:
-        task = bar.add_task("Identifying", total=budget)
-        space = Space(evidence, screen(evidence, newest), newest)
-        holdout = Holdout(
-            evidence, space.depth, int(_USUAL_ROWS * length**0.2), evidence.saturation
-        )
-        ledger = Ledger(holdout, jobs, lambda spent: bar.update(task, completed=spent))
-        return Search(space, ledger, budget, thrift=0.005 if feedthrough else 0.03).best()
+        task = bar.add_task("Identifying", total=None)
+        work = groundwork(record, knowledge, feedthrough)
+        evidence = Evidence(work.record)
+        model = Contest(
+            log={"u": u, "y": cleaned(y, work.record), "d": d, "groups": groups},
+            dt=dt,
+            groundwork=work,
+            evidence=evidence,
+            feedthrough=feedthrough,
+            effort=effort,
+            jobs=jobs,
+            on_progress=lambda share: bar.update(task, total=1, completed=share),
+        ).winner()
+        diagnosis = Diagnosis(copy.deepcopy(model), work, evidence)
+    model.findings = Findings(
+        reading_periods=evidence.periods,
+        signs=None if np.isnan(knowledge.signs).all() else knowledge.signs,
+        gain_doubt=work.doubts[:, : evidence.inputs],
+        well_excited=diagnosis.well_excited,
+    )
+    model.diagnosis = diagnosis
+    for warning in diagnosis.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return model

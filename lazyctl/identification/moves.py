@@ -24,10 +24,12 @@ _STEPS = {
 class Space:
     """The candidates allowed on one log."""
 
-    def __init__(self, evidence: Evidence, effects: dict[int, Effect], newest: int) -> None:
+    def __init__(
+        self, evidence: Evidence, effects: dict[int, Effect], newest: int, period: int
+    ) -> None:
         """`newest` is the least delay allowed."""
         self.effects, self.newest, self.width = effects, newest, evidence.tape.shape[1]
-        self.outputs = range(evidence.outputs)
+        self.outputs, self.period = range(evidence.outputs), period
         inputs = range(evidence.outputs, evidence.outputs + evidence.inputs)
         self.inputs = [c for c in inputs if c in effects] or [inputs[0]]
         self.ranked = sorted(effects, key=lambda c: -effects[c].strength)
@@ -42,7 +44,13 @@ class Space:
         """Short, long and sparse lags, each with linear and with quadratic models."""
         shapes = [(3, 3), (2, 2), (1, 1), (5, 5), (3, 10), (8, 8)]
         lags = [self._shaped(*shape) for shape in shapes]
-        lags += [self._shaped(4, 4, reach=self.depth // 2), self._shaped(4, 5, reach=self.depth)]
+        if self.period == 1:  # filtered lags reach far back as they are
+            lags += [
+                self._shaped(4, 4, reach=self.depth // 2),
+                self._shaped(4, 5, reach=self.depth),
+            ]
+        else:
+            lags = [*lags[:3], self._shaped(4, 4)]
         # Screening is global, so it can miss an early effect whose sign varies.
         lags.append(self._shaped(3, 3, early=self.depth))
         if not self.newest:  # not for control, which suffers from lags inside the dead time
@@ -53,7 +61,14 @@ class Space:
             {"degree": (2,), "width": 1, "ladder": False, "relevance": False},
             {"degree": (2,), "slope_ridge": 1, "curvature_ridge": 2, "relevance": False},
         ]
-        return list(dict.fromkeys(Candidate(own, **rule) for own in lags for rule in rules))
+        starts = (Candidate(own, period=self.period, **rule) for own in lags for rule in rules)
+        return list(dict.fromkeys(starts))
+
+    def glimpses(self) -> list[Candidate]:
+        """A few of the starts, the cheapest first."""
+        second, third = self._shaped(2, 2), self._shaped(3, 3)
+        linear = Candidate(second, degree=(1,), width=1, period=self.period)
+        return [linear, *(Candidate(own, period=self.period) for own in (second, third))]
 
     def _shaped(
         self, y_size: int, size: int, reach: int = 0, early: int = 0
@@ -63,8 +78,9 @@ class Space:
         for c in range(len(channels), self.width):
             delays = self.effects.get(c, (self.newest, self.newest))[:2]
             first, last = (max(delay - early, self.newest) for delay in delays)
-            count = size if reach else size + min((last - first) // 2, 2)
-            used = Channel(first, max(last + size - 1, reach), count)
+            later = (last - first) // self.period
+            count = size if reach else size + min(later // 2, 2)
+            used = Channel(first, max(first + later + size - 1, reach), count)
             channels.append(used if c in self.drivers else Channel.run(first, 0))
         return tuple(self._bounded(c, channel) for c, channel in enumerate(channels))
 
@@ -74,11 +90,13 @@ class Space:
     def lateness(self, candidate: Candidate) -> int:
         """Steps by which the candidate's delays exceed those that screening found."""
         used = [c for c in self.effects if candidate.channels[c].size]
-        return sum(max(candidate.channels[c].first - self.effects[c].first, 0) for c in used)
+        late = sum(max(candidate.channels[c].first - self.effects[c].first, 0) for c in used)
+        return late // self.period
 
     def families(self) -> list[Callable[[Candidate], Iterator[Move]]]:
         """Groups of moves that race each other."""
-        return [self._smoothing, self._orders, self._metric, self._drivers, self._spacing]
+        families = [self._smoothing, self._orders, self._metric, self._drivers, self._spacing]
+        return families[: None if self.period == 1 else -1]
 
     def _smoothing(self, candidate: Candidate) -> Iterator[Move]:
         yield from _both_ways("width")

@@ -35,7 +35,7 @@ def residual_tests(
     """`errors` is (times, outputs). Drivers are tested from lag `newest` on."""
     longest = evidence.affordable(min(_LAGS, len(times) // 5))
     on_tape = np.full((len(evidence.tape), evidence.outputs), np.nan)
-    on_tape[times] = errors - errors.mean(axis=0)
+    on_tape[times] = errors
     own_lags, tests = np.arange(1, longest + 1), []
 
     def correlation(first: np.ndarray, second: np.ndarray, lags: np.ndarray) -> np.ndarray:
@@ -43,16 +43,17 @@ def residual_tests(
 
     for output, error in enumerate(on_tape.T):
         # Errors at the level of rounding are no evidence, however regular they look.
-        exact = np.nanstd(error) < 1e-4 * evidence.scale[output]
+        count = int(np.isfinite(error).sum())
+        exact = count < 3 or np.nanstd(error) < 1e-4 * evidence.scale[output]
         error = np.where(exact, 0 * error, error)
         own = correlation(error, error, own_lags)
-        bound = _bound(len(times), longest, 1.0)
+        bound = _bound(max(count, 1), longest, 1.0)
         tests.append(Correlation(names[output], None, own_lags, own, bound))
         for column in (c for c in evidence.drivers if evidence.varies[c]):
             driver, lags = evidence.standard[:, column], np.arange(newest, longest + 1)
             # Bartlett: when both series are smooth, their correlation wanders further by chance.
             inflation = max(1 + 2 * own @ correlation(driver, driver, own_lags), 1.0)
-            bound = _bound(len(times), len(lags), inflation)
+            bound = _bound(max(count, 1), len(lags), inflation)
             values = correlation(error, driver, lags)
             tests.append(Correlation(names[output], names[column], lags, values, bound))
     return tests

@@ -31,7 +31,7 @@ def plot_free_runs(diagnosis: Diagnosis, output: int, name: str) -> Figure:
         for axis, values in ((top, trial.simulated), (bottom, trial.errors)):
             draw(axis, values, lw=0.9, zorder=3 + (trial is lazy), **style)
     bottom.set_ylim(*np.clip(bottom.get_ylim(), *np.array([-5, 5]) * lazy.spread[output]))
-    edges = np.quantile(lazy.simulated[:, output] + lazy.errors[:, output], [0, 1])
+    edges = np.nanquantile(lazy.simulated[:, output] + lazy.errors[:, output], [0, 1])
     top.set_ylim(*np.clip(top.get_ylim(), *edges + np.array([-2, 2]) * lazy.spread[output]))
     for axis, label in ((top, name), (bottom, "error")):
         axis.plot(starts, 0 * starts, "k|", transform=axis.get_xaxis_transform(), ms=10)

@@ -8,8 +8,8 @@ from typing import Any
 import matplotlib
 import numpy as np
 
-from lazyctl.identification.behaviour import error_by_horizon, step_tests
 from lazyctl.identification.diagnosis import Diagnosis, channel_names
+from lazyctl.identification.summary import model_sentence, verdicts
 from lazyctl.reports import model_plots as plots
 from lazyctl.reports.page import Page
 
@@ -49,7 +49,7 @@ class _Report:
         period = f", one every {facts['dt']:g} s" if facts["dt"] else ""
         page.text(f"{facts['rows']:,} rows{period}. The model holds {facts['samples']:,} samples.")
         page.items(facts["warnings"], "warnings")
-        page.items(self.diagnosis._verdicts(), "verdicts")
+        page.items(verdicts(facts), "verdicts")
         page.table(
             ["Output", "Free-run RMSE", "Fit", "Linear ARX: RMSE", "Fit", "One-step RMSE"],
             (
@@ -64,11 +64,12 @@ class _Report:
         )
         page.text("Fit is 1 − RMSE / standard deviation: 100% is exact, and 0% is the mean's.")
         rule = facts["local_models"]
+        local = rule and (
+            f" Local models of degree {_listed(rule['degree'], ' and ')} on "
+            f"{_listed(rule['k'], ' to ')} neighbours, by {rule['metric'].title()} distance."
+        )
         page.section(
-            "Model",
-            f"Local models of degree {_listed(rule['degree'], ' and ')} on "
-            f"{_listed(rule['k'], ' to ')} neighbours, by {rule['metric'].title()} distance. "
-            "An input's first lag is its delay.",
+            "Model", f"{model_sentence(facts)}{local or ''} An input's first lag is its delay."
         )
         page.table(
             ["Signal", "Lags", "Lags of the linear ARX"],
@@ -90,7 +91,7 @@ class _Report:
             figure = plots.plot_free_runs(self.diagnosis, output, self.labels[output])
             self.page.figure(figure, f"{name}, measured and simulated")
         self.page.section("Error by horizon", "From many starting points in the same blocks.")
-        errors, labels = error_by_horizon(self.diagnosis), self.labels[: len(self.outputs)]
+        errors, labels = self.diagnosis._error_by_horizon(), self.labels[: len(self.outputs)]
         figure = plots.plot_horizons(errors, self.evidence.scale, labels)
         self.page.figure(figure, "Error against the number of steps ahead")
 
@@ -117,7 +118,7 @@ class _Report:
             "inputs at their medians. Gain is a response's last value: the steady-state gain, if "
             "it has settled. Dashes and hollow marks lie outside the data, and are guesses.",
         )
-        tested = [(self.labels[c], step_tests(self.diagnosis, c)) for c in self.drivers]
+        tested = [(self.labels[c], self.diagnosis._step_tests(c)) for c in self.drivers]
         if not (steps := [(label, tests) for label, tests in tested if tests]):
             self.page.text("No input moves enough for a step to be drawn.")
             return
@@ -147,7 +148,7 @@ class _Report:
         self.page.table(["Signal", "Range", "Missing rows", "Excitation"], table)
 
     def omissions(self, notes: Sequence[str]) -> None:
-        unused = self.facts["rows"] - self.facts["samples"]
+        unused = max(self.facts["rows"] - self.facts["samples"] * self.facts["period"], 0)
         self.page.section(
             "What was dropped, and why",
             f"{unused:,} row(s) gave no sample: they lack a reading, or their lags would reach "

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import lazyctl
-from lazyctl.identification.behaviour import error_by_horizon, step_tests
 from small_plants import first_order, steps
 
 TIME = np.arange(400)
@@ -53,7 +52,7 @@ def test_a_log_shorter_than_a_few_rise_times_gets_a_warning():
 def test_says_when_a_linear_model_does_as_well(bend, linear):
     found = diagnose(steps(400), first_order(steps(400), bend=bend, noise=0.05))
     assert found.linear_suffices is linear
-    assert ("linear ARX model does as well" in str(found)) == linear
+    assert ("beats the best linear ARX" in str(found)) != linear
     assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["linear_suffices"] is linear
 
 
@@ -70,7 +69,7 @@ def test_residual_tests_pass_the_true_lags_and_point_at_a_missing_one():
 def test_errors_are_held_out_and_grow_with_the_horizon_as_theory_says():
     u = steps(1600)
     found = diagnose(u, first_order(u, pole=0.9, noise=0.1), degree=1, k=400)
-    errors = error_by_horizon(found)[..., 0]
+    errors = found._error_by_horizon()[..., 0]
     theory = 0.1 * np.sqrt(np.cumsum(0.81 ** np.arange(errors.shape[1])))
     assert errors == pytest.approx(np.array([theory, theory]), rel=0.3)
     memorising = diagnose(u, first_order(u, pole=0.9, noise=0.1), degree=0, k=1)
@@ -79,7 +78,7 @@ def test_errors_are_held_out_and_grow_with_the_horizon_as_theory_says():
 
 def test_step_responses_follow_the_gain_across_operating_points():
     u = steps(600, hold=10)
-    tests = step_tests(diagnose(u, first_order(u, 3, bend=0.4), delay=3, degree=2), 1)
+    tests = diagnose(u, first_order(u, 3, bend=0.4), delay=3, degree=2)._step_tests(1)
     assert len(tests) == 8
     for low, high, response, outside in tests:
         rise = 1 - 0.7 ** np.maximum(np.arange(len(response)) - 2, 0)

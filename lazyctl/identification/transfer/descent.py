@@ -217,11 +217,12 @@ class Criterion:
         numerator = np.linalg.lstsq(columns @ columns.T, columns @ target, 1e-12)[0] / sizes
         return sketch.with_term(dataclasses.replace(term, numerator=numerator))
 
-    def covariances(self, sketch: Sketch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Of the parameters: for independent errors, for errors as they came, and the curvature.
+    def covariances(self, sketch: Sketch, likeliest: "Criterion") -> tuple[np.ndarray, ...]:
+        """Two estimates for the parameters, and the loss's curvature.
 
-        The second sums the gradient over blocks, so it allows for errors that are correlated, or
-        larger after a move, as those of a model that is too simple are.
+        The first sums the gradient over blocks, so it allows for errors that are larger after a
+        move, as those of too simple a model are. The second takes the errors to have the spectrum
+        and variance of `likeliest`.
         """
         loss, errors = self._judged(sketch)
         jacobian, readings = self.whitener(sketch.jacobian(0)), sketch.readings
@@ -232,7 +233,11 @@ class Criterion:
         length = int(np.clip(2 * readings.scale / readings.period, 1, max(len(errors) / 16, 1)))
         pulls = inverse @ np.add.reduceat(jacobian * errors, range(0, len(errors), length), axis=1)
         spare = max(self.whitener.count - len(sizes), 1)
-        return inverse * loss / spare, pulls @ pulls.T * len(errors) / spare, curvature
+        shocks = inverse @ self.whitener.by_shock(jacobian, likeliest.whitener.spectrum)
+        variance = likeliest.variance * self.whitener.count / spare
+        prior = inverse * self.stiffness(sketch, 0) @ inverse
+        ideal = (shocks @ shocks.T + prior + 1e-10 * inverse * sizes**2 @ inverse) * variance
+        return pulls @ pulls.T * len(errors) / spare, ideal, curvature
 
     def _judged(self, sketch: Sketch) -> tuple[float, np.ndarray]:
         errors = self.whitener(sketch.residuals)

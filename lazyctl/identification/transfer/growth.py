@@ -13,13 +13,23 @@ from lazyctl.identification.transfer.scan import Scanner
 from lazyctl.identification.transfer.terms import Term, lags_of
 from lazyctl.identification.transfer.whitening import EXACT, Spectrum, Whitener
 
-_SLOW = 0.5  # per time scale: a pole whose transient outlasts the usual ones
 _HIGHEST_ORDER = 4
 _ROUNDS = 4
 _FEWEST = 40  # independent errors that any log is taken to hold
 _PATH = 0.7  # the share of its price that a path must earn to stay
 _HIDDEN = 0.8  # the share of a saving that a spectrum fitted without it can hide
 _RINGS = 0.5  # the damping below which a starting transient is no plain decay
+
+
+def _transients(sketch: Sketch) -> list[np.ndarray]:
+    """A driver may have rested elsewhere before the log, and a resonance may still be ringing."""
+    elapsed = sketch.readings.elapsed
+    found = [term.step_response()[elapsed] for term in sketch.terms]
+    roots = [root for term in sketch.terms for root in term.roots]
+    ringing = [root for root in roots if root.imag > 0 and -root.real < _RINGS * abs(root)]
+    for root in sorted(ringing, key=lambda root: -root.real)[:2]:
+        found += [np.exp(root * elapsed).real, np.exp(root * elapsed).imag]
+    return found
 
 
 class Growth:
@@ -58,18 +68,13 @@ class Growth:
         """Fit the spectrum to what the model now leaves."""
         sketch, old, readings = self.sketch, self.criterion, self.sketch.readings
         spectrum, self.deviance = self._likeliest(sketch)
-        roots = [root for term in sketch.terms for root in term.roots]
-        slow = [root for root in roots if not root.imag and -root.real * readings.scale < _SLOW]
-        ringing = [root for root in roots if root.imag > 0 and -root.real < _RINGS * abs(root)]
-        lasting = sorted(slow + ringing, key=lambda root: -root.real)[:3]
-        whitener = Whitener(
-            readings, spectrum, sketch.pole is not None, None if self.from_rest else lasting
-        )
+        transients = None if self.from_rest else _transients(sketch)
+        whitener = Whitener(readings, spectrum, sketch.pole is not None, transients)
         errors = whitener(sketch.residuals)
         variance = errors @ errors / whitener.count + EXACT**2
         self.criterion = Criterion(whitener, old.signs, old.earliest, variance, 1.0)
         if sketch.terms:
-            _, actual, curvature = self.criterion.covariances(sketch)
+            actual, _, curvature = self.criterion.covariances(sketch, self.criterion)
             inflation = np.sum(actual * curvature) / (sketch.size * variance)
             inflation = np.clip(inflation, 1, max(whitener.count / _FEWEST, 1))
             self.criterion = dataclasses.replace(self.criterion, inflation=float(inflation))
@@ -182,15 +187,21 @@ class Growth:
 
     def _reshape(self, driver: int) -> bool:
         first = self.sketch = self.sketch.with_term(self._term(driver))
-        for start in self.scanner.starts(self.criterion, first, driver):
+        self._climb(driver)
+        climbed = self.sketch
+        for start in self.scanner.starts(self.criterion, climbed, driver):
             self.offer(self.criterion.scaled(self.sketch, start.term))
+        if self.sketch is not climbed:
+            self._climb(driver)
+        return self.sketch is not first
+
+    def _climb(self, driver: int) -> None:
         for _ in range(_HIGHEST_ORDER):
             sketch = self.sketch
             for term in self._neighbours(self._term(driver)):
                 self.offer(self.criterion.scaled(sketch, term))
             if self.sketch is sketch:
                 break
-        return self.sketch is not first
 
     def _neighbours(self, term: Term) -> Iterator[Term]:
         """The term with a pole or a zero more, or fewer."""

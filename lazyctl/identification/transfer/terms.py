@@ -88,6 +88,9 @@ class Term:
         """Per row, from rest. With a pole, it is what each row adds to the output."""
         return _delayed(self._prompt, self.delay)
 
+    def step_response(self) -> np.ndarray:
+        return _delayed(self._filtered(self.numerator, np.ones(len(self.drive))), self.delay)
+
     def shapes(self) -> list[np.ndarray]:
         """The response to each coefficient of the numerator."""
         units = np.eye(len(self.numerator))

@@ -39,8 +39,21 @@ def response_of(sketch: Sketch, criterion: Criterion, likeliest: Criterion) -> R
         sensor=sensor,
         noise=noise,
         wander=wander,
-        covariance=_covariance(sketch, criterion)[np.ix_(both, both)],
+        covariance=_covariance(sketch, criterion, likeliest)[np.ix_(both, both)],
     )
+
+
+def hidden_gain(sketch: Sketch, criterion: Criterion, driver: int) -> float:
+    """The standard error of the gain of one more path, were it a lag at the output's pace."""
+    readings = sketch.readings
+    lag = np.log([readings.scale / (1 if sketch.pole is None else 4)])
+    term = Term(readings.drivers[driver], readings.scale, sketch.pole, np.ones(1), lag, 0, lag[:0])
+    responses = [term.response, *(other.response for other in sketch.terms)]
+    own, *others = criterion.whitener(sketch.effects(responses))
+    if others:
+        own -= np.linalg.lstsq(np.transpose(others), own)[0] @ others
+    variance = criterion.variance * criterion.inflation / (own @ own + 1e-100)
+    return term.gain * _unit(sketch, term) * math.sqrt(variance)
 
 
 def _unit(sketch: Sketch, term: Term) -> float:
@@ -103,7 +116,7 @@ def _disturbances(sketch: Sketch, criterion: Criterion) -> tuple[float, float]:
     return math.sqrt(variance * averaged), math.sqrt(per_row)
 
 
-def _covariance(sketch: Sketch, criterion: Criterion) -> np.ndarray:
+def _covariance(sketch: Sketch, criterion: Criterion, likeliest: Criterion) -> np.ndarray:
     count = len(sketch.terms)
     if not count:
         return np.zeros((0, 0))
@@ -116,7 +129,7 @@ def _covariance(sketch: Sketch, criterion: Criterion) -> np.ndarray:
         )
         slopes[count + i, first + size - len(term.bends) - 1] = sketch.readings.stride
         first += size
-    ideal, actual = (slopes @ c @ slopes.T for c in criterion.covariances(sketch)[:2])
+    actual, ideal = (slopes @ c @ slopes.T for c in criterion.covariances(sketch, likeliest)[:2])
     # Sums over a few blocks are too rough for correlations, or for lowering a variance.
     widening = np.sqrt(np.maximum(np.diag(actual) / (np.diag(ideal) + 1e-300), 1))
     return ideal * np.outer(widening, widening)

@@ -56,22 +56,24 @@ class Whitener:
     """Also removes what each segment's unknown level and starting state could explain."""
 
     def __init__(
-        self, readings: Readings, spectrum: Spectrum, poled: bool, lasting: list[complex] | None
+        self,
+        readings: Readings,
+        spectrum: Spectrum,
+        poled: bool,
+        transients: list[np.ndarray] | None,
     ) -> None:
         """If `poled`, residuals come with the factor (1 - memory q⁻¹) already applied.
 
-        `lasting` are poles of the model whose transients are no decays on the output's time scale.
+        `transients` are those that the model knows of, beside decays on the output's time scale.
         With None, each segment starts at rest.
         """
         self.readings, self.spectrum, self.poled = readings, spectrum, poled
         elapsed = readings.elapsed
         modes = [np.exp(-elapsed / (share * readings.scale)) for share in (0.15, 0.5, 1.5)]
-        for root in lasting or []:
-            wave = np.exp(root * elapsed)
-            modes += [wave.real, wave.imag] if root.imag else [wave.real]
+        modes += transients or []
         # A steady drift: with a pole, the load that the drivers balance.
         modes.append(1.0 * readings.intervals if poled else elapsed / elapsed.max())
-        self._modes = np.array(modes)[: 0 if lasting is None else None]
+        self._modes = np.array(modes)[: 0 if transients is None else None]
         columns = np.vstack([self._filtered(spectrum, self._modes), *self._start_up(spectrum)])
         self._segments = []
         for first, length in zip(readings.firsts, readings.lengths, strict=True):
@@ -90,6 +92,17 @@ class Whitener:
         for part, basis, _ in self._segments:
             white[..., part] -= (white[..., part] @ basis.T) @ basis
         return white
+
+    def by_shock(self, weights: np.ndarray, actual: Spectrum) -> np.ndarray:
+        """From weights on the whitened errors, those on the shocks behind the `actual` spectrum."""
+        from scipy.signal import lfilter
+
+        if actual == self.spectrum:
+            return weights
+        ours, theirs = ([1.0, -s.memory * (not self.poled)] for s in (self.spectrum, actual))
+        taps = np.convolve(ours, actual.moving_average)
+        recursion = np.convolve(theirs, self.spectrum.moving_average)
+        return lfilter(taps, recursion, weights[..., ::-1])[..., ::-1]
 
     def settled(self, residuals: np.ndarray) -> np.ndarray:
         """The residuals without the transients from each segment's start."""

@@ -1,0 +1,106 @@
+"""A diagnosis in words. They come from `Diagnosis.to_dict` alone, so the two cannot disagree."""
+
+from typing import Any
+
+import numpy as np
+
+Facts = dict[str, Any]
+
+_NOTABLE_RANGE = 0.1  # of a gain
+_ALIKE = 1.05  # a ratio of errors
+
+
+def summary_text(facts: Facts) -> str:
+    unit = "s" if facts["dt"] else "samples"
+    lines = [model_sentence(facts), f"Paths (times in {unit})"]
+    lines += [f"  {_path_line(facts, row)}" for row in facts["paths"] + facts["disturbance_paths"]]
+    if facts["kind"] == "local":
+        lines.append("Lags")
+        lines += [
+            f"  {n}: {', '.join(map(str, lags))}" for n, lags in facts["lags"].items() if lags
+        ]
+    lines += [f"{name} is dropped: {why}." for name, why in facts["dropped"].items()]
+    lines.append(f"Free runs of up to {facts['horizon']} steps on held-out blocks")
+    lines += [
+        f"  {name}: RMSE {row['rmse']:.3g} (fit {row['fit']:.1%}); "
+        f"linear ARX {row['arx_rmse']:.3g} (fit {row['arx_fit']:.1%})"
+        for name, row in facts["outputs"].items()
+    ]
+    return "\n".join([*lines, *verdicts(facts), *(f"Warning: {w}" for w in facts["warnings"])])
+
+
+def model_sentence(facts: Facts) -> str:
+    if facts["kind"] == "local":
+        paced = f", on lags filtered over {facts['period']} samples" * (facts["period"] > 1)
+        return f"Model: local models alone{paced}."
+    corrected = f", with a local correction of {', '.join(facts['corrected'])}"
+    return f"Model: a transfer function for each path{corrected * bool(facts['corrected'])}."
+
+
+def verdicts(facts: Facts) -> list[str]:
+    said = _beside_arx(facts)
+    said += [f"{name} integrates, so its gains are rates." for name in facts["integrating"]]
+    said += [f"{name} is unstable, so its gains are rates." for name in facts["unstable"]]
+    for name, row in facts["outputs"].items():
+        if row["reading_period"] > 1:
+            said.append(f"{name} has a new reading every {row['reading_period']:g} rows.")
+    for name, pair in facts["saturation"].items():
+        limits = " and ".join(f"{limit:g}" for limit in pair if limit is not None)
+        said.append(f"{name} saturates at {limits}, and so do its predictions.")
+    if facts["well_excited"]:
+        said.append("The inputs excite the plant enough for a controller to start.")
+    failed = [test for test in facts["residual_tests"] if not test["passed"]]
+    if not failed:
+        said.append("The residuals pass the correlation tests.")
+    if own := [test["output"] for test in failed if test["against"] is None]:
+        said.append(
+            f"The residuals of {', '.join(own)} are correlated with their own past. Sensor "
+            "noise or an unmeasured load does that, and free runs can still be good."
+        )
+    if drivers := dict.fromkeys(test["against"] for test in failed if test["against"]):
+        said.append(
+            f"The residuals are correlated with {', '.join(drivers)}: the model misses part "
+            "of that effect, or the log was taken under feedback."
+        )
+    return said
+
+
+def _beside_arx(facts: Facts) -> list[str]:
+    ours, theirs = (
+        np.mean([1 - row[key] for row in facts["outputs"].values()]) + 1e-4
+        for key in ("fit", "arx_fit")
+    )
+    if ours > _ALIKE * theirs:
+        return [
+            f"A linear ARX model is better on this log: the model's error is {ours / theirs:.3g} times its."
+        ]
+    if ours * _ALIKE > theirs:
+        return ["A linear ARX model does as well on this log."]
+    if facts["linear_suffices"]:
+        return ["The model's lead over a linear ARX model on this log may be chance."]
+    said = ["The model beats the best linear ARX model on this log."]
+    if facts["early_error"]["arx"] < 0.5 * facts["early_error"]["model"]:
+        said.append("Over the first few steps, though, the linear model is far better.")
+    return said
+
+
+def _path_line(facts: Facts, row: Facts) -> str:
+    gain, doubt, least, most = (row[key] for key in ("gain", "gain_std", "least_gain", "most_gain"))
+    if row["dead_time"] is None:
+        text = (
+            "no path"
+            if doubt == 0
+            else "not tested"
+            if doubt is None
+            else f"none seen (gain 0 ± {doubt:.2g})"
+        )
+    else:
+        lag = (
+            "integrating"
+            if row["time_constant"] is None
+            else f"time constant {row['time_constant']:.3g}"
+        )
+        text = f"gain {gain:.4g} ± {doubt:.2g}, {lag}, dead time {row['dead_time']:.3g}"
+    if most - least > _NOTABLE_RANGE * abs(gain) and (gain or facts["kind"] == "local"):
+        text += f"; over the range, the model's gain runs from {least:.3g} to {most:.3g}"
+    return f"{row['input']} → {row['output']}: {text}"
