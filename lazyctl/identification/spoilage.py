@@ -24,7 +24,8 @@ class Fault(NamedTuple):
 
 def suspects(record: Record) -> list[Fault]:
     """What looks wrong in the readings alone. A model must still confirm it."""
-    found = []
+    # The first reading of a record may be anywhere.
+    found, begins = [], record.starts | np.r_[True, np.isnan(record.tape).all(axis=1)[:-1]]
     for output, column in enumerate(record.tape.T[: record.channels["y"]]):
         rows = np.flatnonzero(np.isfinite(column))
         y, levels = column[rows], np.unique(column[rows])
@@ -32,7 +33,8 @@ def suspects(record: Record) -> list[Fault]:
             continue
         quantum = float(np.diff(levels).min())
         for i, least in _spikes(y, quantum):
-            found.append(Fault(output, "spike", range(rows[i], rows[i] + 1), least))
+            if not begins[max(rows[i] - 1, 0) : rows[i] + 1].any():
+                found.append(Fault(output, "spike", range(rows[i], rows[i] + 1), least))
         for first, last, least in _freezes(y, levels, quantum):
             found.append(Fault(output, "frozen", range(rows[first], rows[last] + 1), least))
     return found

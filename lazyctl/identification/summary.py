@@ -72,7 +72,7 @@ def _beside_arx(facts: Facts) -> list[str]:
     )
     if ours > _ALIKE * theirs:
         return [
-            f"A linear ARX model is better on this log: the model's error is {ours / theirs:.3g} times its."
+            f"A linear ARX model is better on this log: it has {theirs / ours:.0%} of the error."
         ]
     if ours * _ALIKE > theirs:
         return ["A linear ARX model does as well on this log."]

@@ -65,7 +65,7 @@ def test_lags_never_cross_from_one_record_to_the_next(edge):
         times = np.delete((np.arange(10_000) * 2e-6)[7001:7242], 120)
         u, y = pd.Series(u, times), pd.Series(y, times)
     model = identify(u, y, groups=groups)
-    assert model.diagnosis.rmse < 0.01
+    assert model.diagnosis.paths.gain.item() == pytest.approx(1 / 0.3, rel=1e-3)
     assert model.dt == (2e-6 if edge == "clock" else None)
     assert model.diagnosis.arx_rmse < 1e-9
     new = steps(60, 5)
@@ -98,7 +98,7 @@ def test_an_overflow_is_found_and_kept_by_the_saved_model(tmp_path):
     assert model.diagnosis.to_dict()["saturation"] == {"y": [None, 1.5]}
     model.save(tmp_path / "model")
     model, flood = lazyctl.load(tmp_path / "model"), np.ones(60)
-    assert model.simulate(flood, np.zeros(20))[-10:] == pytest.approx(1.5, abs=0.02)
+    assert model.simulate(2 * flood, np.zeros(20))[-10:] == pytest.approx(1.5, abs=0.01)
     assert np.nanmax(model.predict(u, first_order(u))) == 1.5
     assert np.max(model.forecast(2 * flood, np.zeros(20)).interval()) == 1.5
 

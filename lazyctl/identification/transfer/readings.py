@@ -11,6 +11,7 @@ from lazyctl.tapes.record import Record
 _SHORTEST = 8  # readings in a segment; fewer only tell where it started from
 _MOST_SEGMENTS = 100
 _BRIDGED = 0.2  # of the time scale: a driver is taken to have held through a shorter gap
+_APART = 20  # time scales
 _AMPLE = 20_000  # rows; a longer log is averaged, and then cut down to its liveliest parts
 _FINE = 20  # rows that averaging leaves in a time scale
 
@@ -96,6 +97,10 @@ def readings_of(record: Record, output: int) -> Readings | None:
     moving = [j for j, column in enumerate(drivers.T) if _moves(column)]
     low, high = (f(drivers[:, moving], axis=0) for f in (np.nanmin, np.nanmax))
     x, unknown = _bridged((drivers[:, moving] - low) / (high - low), int(_BRIDGED * scale) + 1)
+    # A blank row may part two records. If there are many, they are the logger's dropouts.
+    blank = np.isnan(record.tape).all(axis=1)
+    if _APART * scale * np.sum(blank[1:] & ~blank[:-1]) < len(y):
+        unknown |= blank
     starts = record.starts | np.r_[True, unknown[:-1] & ~unknown[1:]]
     y[unknown] = np.nan
     stride = 1
