@@ -21,10 +21,10 @@ from lazyctl.models.block import Block
 from lazyctl.models.description import Description
 
 SLOTS = 256  # of cached local models
-_BIAS_BEATS = 8.0  # the time constant in which a model's passing error is forgotten
+_BIAS_BEATS = 3.2  # the time constant in which a model's passing error is forgotten
 _LEAST_PATIENCE = 20
 # How far a plant may change, as deviations: of a gain, a dead time, the speed, and a curve's shape
-_GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.5, 0.3, 0.2, 0.1
+_GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.5, 0.27, 0.15, 0.15
 
 
 def new_cache(learner: Learner, budget: int, slots: int) -> Cache:
@@ -102,7 +102,7 @@ class Allocator:
                     int(self.horizon + timing.last.max() + periods.max()), _LEAST_PATIENCE
                 ),
                 earlier=np.zeros((2, outputs)),
-                **_vectors(outputs, 0.0, "off peak corrected swings lull fleeing"),
+                **_vectors(outputs, 0.0, "errors off peak corrected swings lull astray fleeing"),
             ),
             race=self._race(noise),
             horizon=self.horizon,

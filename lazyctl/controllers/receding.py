@@ -13,12 +13,13 @@ from lazyctl.kernels.prediction.sensitivity import Sensitivity
 from lazyctl.kernels.step.state import Loop
 
 _CHECKPOINTS = 24
-_LAST_KNOT = 0.45  # of the horizon. Later moves would exploit an inverse response, and pay beyond
-_FIRST_GAP = 0.4  # beats between the first two knots or checkpoints
-_TAIL = 0.1  # of the horizon: what the last checkpoint stands for beyond it
+_LAST_KNOT = 0.8  # of the horizon. Later moves would exploit an inverse response, and pay beyond
+_FIRST_GAP = 0.9  # beats between the first two knots or checkpoints
+_TAIL = 0.6  # of the horizon: what the last checkpoint stands for beyond it
 
 # The cost, per beat. See `Programme`
-_MOVE_PRICE, _SMALL_ERROR, _SMALL_MOVE, _SUPPRESSION = 0.115, 0.025, 0.005, 0.06
+_MOVE_PRICE, _SMALL_ERROR, _SMALL_MOVE, _SUPPRESSION = 0.08, 0.017, 0.0033, 0.06
+_QUIET, _BACKBONE_PRICE = 0.8, 1.4
 _QUADRATIC = 1e3  # an s that makes a term quadratic
 
 
@@ -62,8 +63,8 @@ def new_mpc(loop: Loop, timing: Timing, rounds: int, *, one_move: bool = False) 
         durations=durations,
         error_weight=1.0,
         small_error=_SMALL_ERROR,
-        move_price=_MOVE_PRICE,
-        small_move=_SMALL_MOVE / loop.beat,
+        move_price=_MOVE_PRICE * (_BACKBONE_PRICE if len(loop.filters[0].block.sensors) else 1),
+        small_move=_SMALL_MOVE / loop.beat**_QUIET,
         suppression=_SUPPRESSION,
         move_weights=np.ones(inputs),
         pole=0.0,

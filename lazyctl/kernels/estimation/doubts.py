@@ -12,7 +12,7 @@ from lazyctl.kernels.compiler.simd import WIDTH
 from lazyctl.kernels.compiler.struct import Vector
 from lazyctl.kernels.estimation.jumps import forget_jumps, retire, suppose
 from lazyctl.kernels.estimation.kalman import Filter
-from lazyctl.kernels.linalg.algebra import clip, fill
+from lazyctl.kernels.linalg.algebra import clip, copy, fill
 from lazyctl.kernels.prediction.curves import KNOTS
 from lazyctl.kernels.prediction.dynamics import (
     Tape,
@@ -24,19 +24,21 @@ from lazyctl.kernels.prediction.dynamics import (
     take_drives,
 )
 
-_LOAD_ODDS, _OFFSET_ODDS = 0.01, 0.002  # of a jump, per beat
-_LOAD_JUMP, _OFFSET_JUMP = 0.1, 0.09  # deviations, in spans and y_scales
+_LOAD_ODDS, _OFFSET_ODDS = 0.008, 0.0017  # of a jump, per beat
+_LOAD_JUMP, _OFFSET_JUMP = 0.06, 0.08  # deviations, in spans and y_scales
+_ONSETS, _CALM = 0.65, 6.0  # beats between a load's onsets; how much rarer jumps are in motion
 _FIRST_LOAD = 0.03  # its deviation at a start, in spans
-_LEAST_WANDER, _MOST_WANDER, _WANDER_RATE = 1e-4, 0.02, 0.3
+_LEAST_WANDER, _MOST_WANDER, _WANDER_RATE = 6e-05, 0.009, 0.3
+_CHANCE = 0.06  # the correlation of the innovations at which the wander stays
 _WAVE_WANDER = 1.0  # over the loads'
-_DEAD_TIME_DOUBT = 0.25  # as a share
-_FULL_MOTION = 0.06  # of y_scale in a beat
+_DEAD_TIME_DOUBT = 0.24  # as a share
+_FULL_MOTION = 0.09  # of y_scale in a beat
 _AFTERGLOW = 0.7  # the share of a movement that still counts a beat later
-_FIRST_DISTRUST, _LEAST_DISTRUST = 0.1, 0.02
-_PASSING, _LINGERING, _LASTING = 1.0, 0.1, 0.1  # the model's error in y, the bias and the loads
-_NOISE_RATE, _DISTRUST_RATE = 0.015, 0.02
-_CHANGE_RATE = 0.3  # of `Filter.change`, per beat of full motion and unit of squared distrust
-_FIRST_CHANGE = 0.02
+_FIRST_DISTRUST, _LEAST_DISTRUST = 0.05, 0.025
+_PASSING, _LINGERING, _LASTING = 1.0, 0.03, 0.04  # the model's error in y, the bias and the loads
+_NOISE_RATE, _DISTRUST_RATE = 0.01, 0.02
+_CHANGE_RATE = 0.44  # of `Filter.change`, per beat of full motion and unit of squared distrust
+_FIRST_CHANGE = 0.011
 _LEAST_GAIN, _MOST_SPEED = 0.15, 0.5  # shares of the commissioned model's
 
 
@@ -71,11 +73,7 @@ def restart(kalman: Filter, tape: Tape, y: Vector) -> None:
         for o in range(outputs):
             estimate[block.states + o] = block.rolling[block.states + o]
             estimate[block.offsets + o] = y[block.outputs[o]] - tape.expected[0, block.outputs[o]]
-    for i in range(block.size):
-        fill(covariance[i], 0.0)
-        for j in range(block.size if i >= block.gains else 0):
-            if j >= block.gains:
-                covariance[i, j] = _FIRST_CHANGE * kalman.change[i - block.gains, j - block.gains]
+    _doubt_changes(kalman)
     for j in range(block.biases):
         covariance[j, j] = kalman.noise[j - block.states] if j >= block.states else 0.0
     for j in range(block.waves, block.offsets):
@@ -87,6 +85,31 @@ def restart(kalman: Filter, tape: Tape, y: Vector) -> None:
     fill(kalman.trend, 0.0)
     fill(kalman.distrust, _FIRST_DISTRUST)
     kalman.clock, kalman.wander, kalman.stale = 0, _LEAST_WANDER, False
+
+
+@shared_kernel
+def start_from(kalman: Filter, commissioned: Filter) -> None:
+    """Make a learned model's filter the commissioned one's, with no change of the plant."""
+    size = commissioned.block.size
+    copy(commissioned.block.estimate, kalman.block.estimate)
+    _doubt_changes(kalman)
+    for i in range(size):
+        copy(commissioned.covariance[i, :size], kalman.covariance[i])
+    forget_jumps(kalman.jumps)
+    copy(commissioned.noise, kalman.noise)
+    copy(commissioned.activity, kalman.activity)
+    copy(commissioned.distrust, kalman.distrust)
+    kalman.wander, kalman.stale = commissioned.wander, commissioned.stale
+
+
+@kernel
+def _doubt_changes(kalman: Filter) -> None:
+    """Clear the covariance, but for a first doubt that the plant has changed."""
+    first = kalman.block.gains
+    for i in range(len(kalman.covariance)):
+        fill(kalman.covariance[i], 0.0)
+        for j in range(len(kalman.change) * (i >= first)):
+            kalman.covariance[i, first + j] = _FIRST_CHANGE * kalman.change[i - first, j]
 
 
 @kernel
@@ -131,36 +154,44 @@ def add_doubts(kalman: Filter, tape: Tape, y_scale: Vector, caution: float, lear
             covariance[j, j] += drift + _LASTING * relative / caution**2 / beat
     last = len(kalman.change) - 1
     if learns and covariance[block.size - 1, block.size - 1] < kalman.change[last, last]:
-        opening = _CHANGE_RATE * distrust**2 * moving / beat
+        opening = _CHANGE_RATE * (caution * distrust) ** 2 * moving / beat
         for i in range(len(kalman.change)):
             for j in range(len(kalman.change)):
                 covariance[block.gains + i, block.gains + j] += opening * kalman.change[i, j]
-    stride = int(beat + 0.5)
-    if kalman.clock % stride == 0:
-        lane, calm = kalman.clock // stride % WIDTH, 1 / (1 + 10 * moving) ** 2 / caution**2
-        retire(kalman.jumps, lane, covariance, block.size)
-        for kind in range(block.gains - block.offsets):
-            size, odds = _LOAD_JUMP, _LOAD_ODDS
-            if kind < len(block.outputs):
-                size, odds = _OFFSET_JUMP * y_scale[block.outputs[kind]], _OFFSET_ODDS
-            suppose(kalman.jumps, kind * WIDTH + lane, block.offsets + kind, size, odds * calm)
+    calm = 1 / (1 + _CALM * moving) ** 2 / caution**2
+    for kind in range(block.gains - block.offsets):
+        size, odds, stride = _LOAD_JUMP, _LOAD_ODDS, int(_ONSETS * beat + 0.99)
+        if kind < len(block.outputs):  # it shows at once, so its onset must be exact
+            size, odds, stride = _OFFSET_JUMP * y_scale[block.outputs[kind]], _OFFSET_ODDS, 1
+        if kalman.clock % stride == 0:
+            h = kind * WIDTH + kalman.clock // stride % WIDTH
+            retire(kalman.jumps, h, covariance, block.size)
+            suppose(kalman.jumps, h, block.offsets + kind, size, odds * calm * stride / beat)
     kalman.clock += 1
 
 
 @shared_kernel
 def adapt(
-    kalman: Filter, o: int, deviations: float, least_noise: float, y_scale: Vector, gap: float
+    kalman: Filter,
+    o: int,
+    error: float,
+    variance: float,
+    least_noise: float,
+    moving: float,
+    gap: float,
 ) -> None:
     """Learn from an innovation, `gap` steps after the last.
 
     Large ones are blamed on the model in motion, and on the sensor at rest. A run of one sign means
     that the loads drift faster than was thought.
     """
-    error, moving = _model_error(kalman, o, 1.0), motion(kalman, y_scale)
-    blame, beats = error / (error + kalman.noise[o]), min(gap / kalman.beat, 1.0)
+    deviations, beats = error / math.sqrt(variance), min(gap / kalman.beat, 1.0)
+    doubt = _model_error(kalman, o, 1.0)
+    blame = doubt / (doubt + kalman.noise[o])
     # The logarithm of a squared normal variable has a mean of -1.27.
     surprise = clip(math.log(deviations * deviations + 1e-300) + 1.27, -6.0, 6.0)
-    noise = kalman.noise[o] * math.exp(_NOISE_RATE * (1 - max(blame, moving)) * surprise)
+    sensed = (1 - moving) * (kalman.noise[o] / variance) ** 2
+    noise = kalman.noise[o] * math.exp(_NOISE_RATE * sensed * surprise)
     kalman.noise[o] = max(noise, least_noise)
     # Averaged over a beat, the innovations show what noise hides in each.
     bounded = clip(deviations, -3.0, 3.0)
@@ -170,7 +201,9 @@ def adapt(
     excess = (min(deviations * deviations, 9.0) - 1) * beats + lagging
     distrust = kalman.distrust[o] * math.exp(_DISTRUST_RATE * max(blame, moving) * excess)
     kalman.distrust[o] = clip(distrust, _LEAST_DISTRUST, 1.0)
-    wander = kalman.wander * math.exp(_WANDER_RATE * (lagging - 0.1 * beats) / (1 + 10 * moving))
+    wander = kalman.wander * math.exp(
+        _WANDER_RATE * (lagging - _CHANCE * beats) / (1 + _CALM * moving)
+    )
     kalman.wander = clip(wander, _LEAST_WANDER, _MOST_WANDER)
 
 

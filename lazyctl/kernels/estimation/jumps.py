@@ -40,12 +40,9 @@ def forget_jumps(jumps: Jumps) -> None:
 
 
 @kernel
-def retire(jumps: Jumps, lane: int, covariance: Matrix, size: int) -> None:
-    """Free a lane. If it is likely, the filter takes the mean and covariance of all hypotheses."""
-    chance = 0.0
-    for h in range(lane, len(jumps.chances), WIDTH):
-        chance += jumps.chances[h]
-    if chance < _NOTABLE:
+def retire(jumps: Jumps, old: int, covariance: Matrix, size: int) -> None:
+    """If a hypothesis about to go is likely, the filter takes the mean and covariance of all."""
+    if jumps.chances[old] < _NOTABLE:
         return
     for i in range(size):
         for j in range(i + 1):

@@ -11,7 +11,7 @@ from lazyctl.kernels.linalg.algebra import clip
 from lazyctl.kernels.step.state import HELD, Loop, blocks, caution, controlled, in_use
 from lazyctl.kernels.step.update import FOREIGN
 
-_PER_DISTRUST, _PER_NOVELTY = 1.0, 0.3  # move suppression that doubt adds
+_PER_DISTRUST, _PER_NOVELTY = 1.5, 0.3  # move suppression that doubt adds
 
 
 class Economy(Struct):

@@ -15,7 +15,7 @@ from lazyctl.kernels.laws.programme import (
     try_plan,
 )
 from lazyctl.kernels.linalg.algebra import copy, fill
-from lazyctl.kernels.step.limits import has_levels, move_limits, nearest_level
+from lazyctl.kernels.step.limits import at_bound, has_levels, move_limits, nearest_level
 from lazyctl.kernels.step.state import (
     DWELLING,
     FREE,
@@ -27,6 +27,7 @@ from lazyctl.kernels.step.state import (
 )
 
 USUAL_ROUNDS = 4
+_FAR_OFF, _STRIDE = 0.1, 0.25  # of y_scale; of the span
 _WORTHWHILE, _SMALL_COST = 0.01, 0.025  # a round must save this share of the cost, plus a little
 
 
@@ -84,7 +85,7 @@ def improve(loop: Loop, mpc: MPC, rounds: int) -> float:
                 return cost
             try_plan(loop, law)
             cost = cost_of(loop, law)
-            # A flawed model can defeat the search, which would hold the input for ever.
+            # An unstable model magnifies every flaw of a step, and would hold the input for ever.
             if cost < before or (length == 0.12 and done == 0):
                 break
         if not before - cost > _WORTHWHILE * (cost + _SMALL_COST):
@@ -92,6 +93,32 @@ def improve(loop: Loop, mpc: MPC, rounds: int) -> float:
         if done == rounds - 1 and mpc.reports_cap:
             loop.flags |= WORK_CAPPED
     return cost
+
+
+@kernel
+def _try_further(loop: Loop, mpc: MPC, cost: float) -> None:
+    """If the plan ends far off, try a stride the way of the plant's typical gains.
+
+    Local slopes cannot see past a flat spot, or past a bend at the edge of the data.
+    """
+    law, moved = mpc.programme, False
+    for i in range(len(loop.u)):
+        push = 0.0
+        for output in range(len(loop.y)):
+            aim = law.aims[law.sensitivity.marks[output, loop.horizon]]
+            error = (aim - loop.tape.expected[loop.horizon, output]) / loop.y_scale[output]
+            push += loop.signs[output, i] * error * (law.weights[output] > 0)
+        stride = math.copysign(_STRIDE * loop.u_span[i], push) if abs(push) > _FAR_OFF else 0.0
+        moved |= stride * at_bound(loop, i, law.knots[i, -1]) <= 0 and stride != 0
+        for k in range(len(law.times)):
+            mpc.start[i, k] = law.knots[i, k] + stride
+    if moved:
+        _copy_knots(law.knots, mpc.best)
+        _copy_knots(mpc.start, law.knots)
+        try_plan(loop, law)
+        if not cost_of(loop, law) < cost:
+            _copy_knots(mpc.best, law.knots)
+            try_plan(loop, law)
 
 
 @kernel
@@ -146,7 +173,7 @@ def optimise(loop: Loop, mpc: MPC) -> None:
     if economy.in_force:
         find_target(loop, law, economy)
         follow_target(loop, law, economy)
-    improve(loop, mpc, mpc.rounds)
+    _try_further(loop, mpc, improve(loop, mpc, mpc.rounds))
     for i in range(len(loop.u)):
         if has_levels(loop, i) and loop.u_conditions[i] == FREE:
             _choose_level(loop, mpc, i)

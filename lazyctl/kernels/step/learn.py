@@ -4,7 +4,7 @@ import math
 
 from lazyctl.kernels.compiler.jit import kernel, shared_kernel
 from lazyctl.kernels.compiler.struct import Vector, call_python
-from lazyctl.kernels.estimation.doubts import motion
+from lazyctl.kernels.estimation.doubts import motion, start_from
 from lazyctl.kernels.estimation.sensors import quantum, rarely_repeats
 from lazyctl.kernels.linalg.algebra import copy, fill
 from lazyctl.kernels.neighbours.memory import SAME_PLACE, Memory, rescale, store_sample
@@ -47,10 +47,7 @@ def drop_learned(loop: Loop) -> None:
     race.lead = race.reported = 0.0
     race.winner, race.restored = 0, 0 if race.span else -1
     for b in range(blocks(loop)):
-        learned, commissioned = loop.filters[blocks(loop) + b], loop.filters[b]
-        copy(commissioned.block.estimate, learned.block.estimate)
-        copy(commissioned.noise, learned.noise)
-        learned.stale = True
+        start_from(loop.filters[blocks(loop) + b], loop.filters[b])
 
 
 @shared_kernel

@@ -102,7 +102,9 @@ def _retries(loop: Loop, lost: bool) -> bool:
         wrong = loop.u_active[i] > 0
         for output in range(len(loop.y)):
             helps = (
-                at_bound(loop, i, loop.u_last[i]) * loop.signs[output, i] * error_of(loop, output)
+                at_bound(loop, i, loop.u_last[i])
+                * loop.signs[output, i]
+                * loop.watch.errors[output]
             )
             wrong &= helps > _LARGE_ERROR * loop.y_scale[output]
         latched |= wrong
@@ -127,7 +129,10 @@ def _note_rest(loop: Loop) -> None:
         resting &= motion(in_use(loop, b), loop.y_scale) < AT_REST
     for output in range(len(loop.y)):
         resting &= abs(loop.sensors.missed[output]) < 0.01 * loop.y_scale[output]
-        resting &= abs(error_of(loop, output)) < _LARGE_ERROR * loop.y_scale[output]
+        resting &= (
+            abs(error_of(loop, output, loop.tape.expected[0, output]))
+            < _LARGE_ERROR * loop.y_scale[output]
+        )
     if resting or loop.manual or math.isnan(loop.u_rest[0]):
         copy(loop.u_last, loop.u_rest)
     if resting:

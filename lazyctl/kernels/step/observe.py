@@ -30,6 +30,7 @@ from lazyctl.kernels.step.state import (
 from lazyctl.kernels.step.update import estimate
 
 _OUTPUT_RANGES, _DISTURBANCE_RANGES = 10.0, 100.0  # how far beyond the data a reading may be
+_UNSEEN, _LEAST_SCALE = 3.0, 0.2  # set-points that count as much as the data; the data's least share
 _NEW_SETPOINT = 0.01  # of y_scale
 
 
@@ -192,10 +193,9 @@ def _take_setpoints(loop: Loop) -> None:
 
 @kernel
 def _update_scale(loop: Loop) -> None:
-    """Without a given y_scale: the range of the set-points seen, within reason for the data."""
+    """Without a given y_scale: the range of the set-points, and the data's while they are few."""
     for output in range(0 if loop.fixed_scale else len(loop.y)):
-        deviation = loop.deviation[output]
-        scale = loop.setpoint_range[1, output] - loop.setpoint_range[0, output]
-        if loop.setpoint_changes < 3 * len(loop.y) or not scale > 0:
-            scale = 3 * deviation
-        loop.y_scale[output] = clip(scale, 0.3 * deviation, 6 * deviation) if deviation else 1.0
+        deviation, seen = loop.deviation[output], loop.setpoint_changes / len(loop.y)
+        scale = max(loop.setpoint_range[1, output] - loop.setpoint_range[0, output], 0.0)
+        scale += 3 * deviation * max(_UNSEEN / (_UNSEEN + max(seen - 1, 0.0)), _LEAST_SCALE)
+        loop.y_scale[output] = min(scale, 6 * deviation) if deviation else 1.0

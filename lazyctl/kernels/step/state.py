@@ -27,12 +27,14 @@ class Watch(Struct):
     """The loop's judgement of its own results. The vectors have an entry per output."""
 
     patience: int  # the steps in which the loop should settle
+    errors: Vector = carried()  # of the readings, averaged over a beat
     off: Vector = carried()  # steps off target
     peak: Vector = carried()  # of this half-cycle's error, with its sign
     earlier: Matrix = carried()  # (2, output): the sizes of the last two peaks
     corrected: Vector = carried()  # what readings added to the estimate in this half-cycle
     swings: Vector = carried()  # half-cycles in a row that did not die away
     lull: Vector = carried()  # steps since the last of them
+    astray: Vector = carried()  # those of them with an error
     fleeing: Vector = carried()  # steps beyond a limit, and moving away
     detuning: float = carried(1.0)
     handed_over: int = carried(0)  # steps that the fallback still has

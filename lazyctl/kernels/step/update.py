@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lazyctl.kernels.compiler.jit import kernel, shared_kernel
-from lazyctl.kernels.estimation.doubts import adapt, add_doubts, bound_changes, restart
+from lazyctl.kernels.estimation.doubts import adapt, add_doubts, bound_changes, motion, restart
 from lazyctl.kernels.estimation.kalman import Filter, correct, expect, predict
 from lazyctl.kernels.estimation.sensors import credible, quantum
 from lazyctl.kernels.linalg.algebra import clip, fill
@@ -25,6 +25,10 @@ from lazyctl.kernels.step.state import (
 FOREIGN = 3.0  # the novelty that counts as outside the data
 TAKE_OVER, GIVE_UP = 3.0, -15.0  # the learned model's leads
 _LONGEST_LEAD = 10.0
+_USUAL, _TAILS = (
+    9.0,
+    0.19,
+)  # a squared error, over its variance; the share beyond that is the model's
 _NOTABLE_CHANGE = 0.3  # in the logarithm of a gain
 
 
@@ -123,11 +127,23 @@ def _innovation(loop: Loop, kalman: Filter, o: int) -> tuple[float, float]:
     expected, variance = expect(kalman, o)
     error = loop.y[output] - expected
     assumed = kalman.clock <= loop.race.span or loop.missing[output] > loop.ride_through
-    if assumed and error * error > 9 * variance:
+    if assumed and error * error > _USUAL * variance:
         state = block.offsets + o if len(block.sensors) else block.states + o
-        kalman.covariance[state, state] += error * error - 9 * variance
+        kalman.covariance[state, state] += error * error - _USUAL * variance
         variance = expect(kalman, o)[1]
     return error, variance
+
+
+@kernel
+def _correct(
+    loop: Loop, kalman: Filter, o: int, error: float, variance: float, learns: bool
+) -> None:
+    """A model's errors have long tails: in motion, a wild one is no proof of a jump."""
+    excess = (error * error - _USUAL * variance) * motion(kalman, loop.y_scale) * _TAILS
+    if excess > 0:
+        kalman.covariance[kalman.block.states + o, kalman.block.states + o] += excess
+        variance = expect(kalman, o)[1]
+    correct(kalman, error, variance, learns)
 
 
 @kernel
@@ -146,14 +162,14 @@ def _take_reading(
     coarse = sensors.repeats[output] > 0  # or its smallest change so far means little
     least_noise = (1e-4 * scale) ** 2 + coarse * quantum(sensors, output, scale) ** 2 / 12
     gap = sensors.periods[output]
-    correct(acting, error, variance, learns)
-    adapt(acting, o, error / math.sqrt(variance), least_noise, loop.y_scale, gap)
+    _correct(loop, acting, o, error, variance, learns)
+    adapt(acting, o, error, variance, least_noise, motion(acting, loop.y_scale), gap)
     after = reading_of(acting.block, acting.block.estimate, o)[0]
     loop.watch.corrected[output] += after - (loop.y[output] - error)
     if racing:
         other, spread = _innovation(loop, rival, o)
-        correct(rival, other, spread, learns)
-        adapt(rival, o, other / math.sqrt(spread), least_noise, loop.y_scale, gap)
+        _correct(loop, rival, o, other, spread, learns)
+        adapt(rival, o, other, spread, least_noise, motion(rival, loop.y_scale), gap)
         # As a log-likelihood ratio while both errors are usual, and never more than 1.
         ahead = (other**2 - error**2) / (2 * min(variance, spread) + other**2 + error**2)
         lead = loop.race.lead + (ahead if loop.race.winner else -ahead)

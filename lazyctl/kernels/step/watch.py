@@ -18,17 +18,16 @@ from lazyctl.kernels.step.state import (
     in_use,
 )
 
-_NOTABLE, _NOISY = 0.01, 3.0  # an error exceeds this share of y_scale, and deviations of noise
+_NOTABLE, _NOISY = 0.01, 3.5  # an error exceeds this share of y_scale, and deviations of noise
 _LASTING_SWINGS, _DYING = 3, 0.7  # half-cycles; the share of a peak that a dying cycle stays under
 _UNFORESEEN = 0.3  # of a peak: a ringing plant follows the model, and a cycling loop does not
-_CALMER, _CALMEST = 1.6, 16.0
+_CALMER, _CALMEST = 1.5, 8.0
 _RECOVERY = 30  # the settling times in which a detuning fades, or the fallback's turn ends
 
 
 @kernel
-def error_of(loop: Loop, output: int) -> float:
-    """The estimate, less the set-point or, for a zone, less the limit that it passes."""
-    y = loop.tape.expected[0, output]
+def error_of(loop: Loop, output: int, y: float) -> float:
+    """An output less its set-point or, for a zone, less the limit that it passes."""
     wanted = loop.last_setpoint[output] if loop.tracks and loop.y_weights[output] else y
     return y - clip(wanted, loop.y_min[output], loop.y_max[output])
 
@@ -42,7 +41,12 @@ def judge(loop: Loop) -> None:
         for o in range(len(kalman.noise)):
             output = kalman.block.outputs[o]
             if loop.mode == BY_LAW and controlled(loop, output):
-                notable = max(_NOTABLE * loop.y_scale[output], _NOISY * math.sqrt(kalman.noise[o]))
+                share = min(loop.sensors.periods[output] / kalman.beat, 1.0)
+                if not math.isnan(loop.y[output]):
+                    error = error_of(loop, output, loop.y[output])
+                    watch.errors[output] += share * (error - watch.errors[output])
+                noise = math.sqrt(kalman.noise[o] * share / (2 - share))
+                notable = max(_NOTABLE * loop.y_scale[output], _NOISY * noise)
                 _watch_error(loop, output, notable)
                 _watch_cycle(loop, output, notable)
                 _watch_limits(loop, output, notable)
@@ -53,9 +57,10 @@ def judge(loop: Loop) -> None:
 @kernel
 def _doubt_learning(loop: Loop) -> bool:
     """Go back to the commissioned model. False if it is in use already."""
-    learned = loop.race.winner == 1
-    loop.race.winner, loop.race.lead = 0, min(loop.race.lead, 0.0)
-    return learned
+    if not loop.race.winner:
+        return False
+    loop.race.winner, loop.race.lead = 0, 0.0
+    return True
 
 
 @kernel
@@ -66,7 +71,7 @@ def _hand_over(loop: Loop) -> None:
 @kernel
 def _watch_error(loop: Loop, output: int, notable: float) -> None:
     watch = loop.watch
-    off = abs(error_of(loop, output)) > 2 * notable
+    off = abs(watch.errors[output]) > 2 * notable
     watch.off[output] = (
         watch.off[output] + 1 if off else min(watch.off[output], watch.patience + 4.0) - 4
     )
@@ -86,22 +91,25 @@ def _watch_error(loop: Loop, output: int, notable: float) -> None:
 
 @kernel
 def _watch_cycle(loop: Loop, output: int, notable: float) -> None:
-    watch, error = loop.watch, error_of(loop, output)
+    watch, error = loop.watch, loop.watch.errors[output]
     peak, earlier = watch.peak[output], watch.earlier
     watch.lull[output] += 1
+    watch.astray[output] += abs(error) > 0.5 * notable
     if watch.lull[output] > 2 * watch.patience:
         watch.swings[output] = earlier[0, output] = earlier[1, output] = watch.peak[output] = 0.0
     if abs(error) > notable and error * peak <= 0:
-        lasting = abs(peak) > _DYING * earlier[1, output] > 0
+        # Separate upsets leave the output at rest between them.
+        unbroken = watch.astray[output] > 0.5 * watch.lull[output]
+        lasting = unbroken and abs(peak) > _DYING * earlier[1, output] > 0
         watch.swings[output] = clip(watch.swings[output] + (1 if lasting else -0.5), 0.0, 6.0)
         unforeseen = abs(watch.corrected[output]) > _UNFORESEEN * abs(peak)
         if lasting and unforeseen and watch.swings[output] >= _LASTING_SWINGS:
             if watch.detuning > 0.9 * _CALMEST:
                 _hand_over(loop)
-            if not _doubt_learning(loop):
+            if watch.detuning > _CALMER or not _doubt_learning(loop):
                 watch.detuning = min(_CALMER * watch.detuning, _CALMEST)
         earlier[0, output], earlier[1, output] = abs(peak), earlier[0, output]
-        watch.lull[output] = watch.corrected[output] = peak = 0.0
+        watch.lull[output] = watch.astray[output] = watch.corrected[output] = 0.0
         watch.peak[output] = error
     elif error * peak > peak * peak:
         watch.peak[output] = error
