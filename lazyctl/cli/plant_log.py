@@ -31,7 +31,7 @@ class PlantLog:
     def __init__(self, model: lazyctl.NARX, reader: LogReader, paths: Sequence[Path]) -> None:
         names, lags = model.u_names + model.d_names, model.lags["u"] + model.lags["d"]
         self.model, self.drivers = model, [n for n, own in zip(names, lags, strict=True) if own]
-        self.depth = model._structure.depth
+        self.depth = model.form.structure.depth
         log = reader.read(paths, model.y_names, self.drivers, model.dt)
         self.data, self.groups, self.sources = log.data, log.groups, log.sources
 

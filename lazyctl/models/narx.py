@@ -138,10 +138,8 @@ class NARX(Model):
 
     # Older names, for code that does not yet go through `describe` and `form`
 
-    _channels = property(lambda self: self.channels)
-    _names = property(lambda self: self.given_names)
     _bounds = property(lambda self: self.form.bounds)
-    _sample, _read = Model.read_sample, Model.read_log
+    _read = Model.read_log
 
     @property
     def _structure(self) -> Structure:
@@ -150,10 +148,6 @@ class NARX(Model):
     @property
     def _learner(self) -> Learner:
         return self.form.learners[0]
-
-    def _fitted(self) -> Learner:
-        self._require_samples()
-        return self._learner
 
 
 def model_on_backbone(

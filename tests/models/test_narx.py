@@ -147,7 +147,7 @@ def test_a_disturbance_that_finally_moves_does_not_wreck_the_model(jitter):
     d = np.r_[20 + jitter * noise(500, seed=1), np.full(20, 25)]
     y, model = lag(u + 0.02 * (d - 20)) + 0.01 * noise(520, seed=2), NARX()
     model.fit(u[:500], y[:500], d[:500])
-    assert model._learner.answers(np.r_[[0.0] * 6, 25, 20, 20][None])[0, 0, 3] > 2  # novelty
+    assert model.form.learner.answers(np.r_[[0.0] * 6, 25, 20, 20][None])[0, 0, 3] > 2  # novelty
     for t in range(500, 520):
         rows = slice(t - 3, t + 1)
         assert abs(model.predict(u[rows], y[rows], d[rows])[-1] - y[t]) < 0.3
