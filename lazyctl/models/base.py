@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,8 +41,6 @@ class Model(Saveable):
     form: Form  # there once the channels are
     diagnosis: Any = None  # set by `identify`, until the next `fit`; never saved or copied
 
-    _rule_kind: ClassVar[type[Rule]] = PlantRule
-
     def __init__(
         self,
         *,
@@ -78,7 +76,7 @@ class Model(Saveable):
         self.dt = dt
         saturation_bounds(saturation, None)
         self._saturation = plain(saturation)
-        self._rule = (self._rule_kind if period == 1 else FilteredRule)(**local)
+        self._rule = (PlantRule if period == 1 else FilteredRule)(**local)
         self.channels, self.findings = {}, Findings()
         self._flat = True  # the log's y was one-dimensional
 

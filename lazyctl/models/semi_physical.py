@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from lazyctl.arguments import as_numbers
 from lazyctl.kernels.regression.query import GRADIENT, VALUE, answer_many
-from lazyctl.local.rule import CorrectionRule, Rule
+from lazyctl.local.rule import Rule
 from lazyctl.models.base import Model
 from lazyctl.models.block import Block, check_size, lag_block
 from lazyctl.models.lagged import Lagged, signal_statistics
@@ -20,6 +20,7 @@ from lazyctl.tapes.structure import Structure
 
 # The errors of a fair physical model are smooth, and small beside the noise. In the narrow
 # neighbourhoods that suit a whole plant, the correction would fit that noise.
+# Wrong parameters give errors with a trend, so it shrinks to their linear fit and not to zero.
 _DEFAULTS: dict[str, Any] = {"y_lags": 1, "u_lags": 1, "k": (60, 1000), "ridge": (1e-4, 1.0)}
 
 
@@ -49,7 +50,6 @@ class SemiPhysical(Model):
     """
 
     _callable_names = ("physics",)
-    _rule_kind = CorrectionRule
 
     def __init__(self, physics: Callable[..., ArrayLike], **options: Any) -> None:
         super().__init__(**_DEFAULTS | options)
