@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from lazyctl.forecasting.backtest import Backtest
 from lazyctl.forecasting.ensemble import Method
 from lazyctl.forecasting.outlook import Forecast
-from lazyctl.local.learner import Learner
 from lazyctl.models.backbone import Backbone
 from lazyctl.models.base import Model
 from lazyctl.models.equilibrium import Equilibrium, find_equilibrium, linear_model
@@ -20,7 +19,6 @@ from lazyctl.models.simulation import saturation_bounds
 from lazyctl.models.swapping import input_for
 from lazyctl.storage.archive import State
 from lazyctl.tapes.record import Record, read_record
-from lazyctl.tapes.structure import Structure
 
 if TYPE_CHECKING:
     from control import StateSpace
@@ -135,19 +133,6 @@ class NARX(Model):
     @classmethod
     def _restore(cls, state: State, **callables: Any) -> Self:
         return cls(**state["options"])._take_state(state)
-
-    # Older names, for code that does not yet go through `describe` and `form`
-
-    _bounds = property(lambda self: self.form.bounds)
-    _read = Model.read_log
-
-    @property
-    def _structure(self) -> Structure:
-        return self.form.structure
-
-    @property
-    def _learner(self) -> Learner:
-        return self.form.learners[0]
 
 
 def model_on_backbone(

@@ -47,7 +47,7 @@ def test_any_box_is_learned(shape, dtype):
 def test_only_true_transitions_are_learned_whatever_the_environment_accepts(dtype):
     agent = Agent(Lags(dtype=dtype, length=6), planner(u_min=-9, u_max=9, du_max=5))
     agent.run(20, seed=0)
-    memory = agent.controller.model._learner.memory
+    memory = agent.controller.model.describe().blocks[0].learner.memory
     slopes = np.linalg.solve(memory.scatter[:2, :2], memory.scatter[:2, 2])
     np.testing.assert_allclose(slopes, [0.7, 0.3], atol=1e-9)
 
