@@ -105,6 +105,7 @@ class Rule:
         ks = np.unique(np.minimum(ks, memory.capacity))
         columns, candidates = padded(int(ks[-1]) + 2), len(sizes) * len(ks)
         lanes, unknowns = -(-terms // WIDTH) * WIDTH, terms + outputs
+        scored = 1 + int(ks[0 if self.kernel == "smooth" else -1])
         slopes, curvature = np.broadcast_to(self.ridge, 2)
         rows = aligned(unknowns + max(3, n * (terms == 1)), columns)
         rows[0] = 1
@@ -129,7 +130,7 @@ class Rule:
             scoring=aligned(columns),
             moments=aligned(terms, padded(unknowns)),
             factor=aligned(unknowns + 3, padded(unknowns)),
-            whitened=aligned(terms, columns),
+            whitened=aligned(terms, -(-scored // (4 * WIDTH)) * 4 * WIDTH),
             residuals=aligned(outputs, columns),
             hat=aligned(columns),
             covariance=aligned(terms, lanes),

@@ -54,7 +54,7 @@ def new_qp(size: int, count: int) -> QP:
         values=aligned(padded(count)),
         free_values=aligned(padded(count)),
         active=np.zeros(count, np.int64),
-        rows=aligned(count + 3, padded(size)),
+        rows=aligned(count + 3, -(-size // WIDTH) * WIDTH),
         ones=aligned(padded(size)),
         system=aligned(count + 3, padded(count + 1)),
         multipliers=np.zeros(count),

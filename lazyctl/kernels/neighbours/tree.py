@@ -26,7 +26,8 @@ from lazyctl.kernels.compiler.simd import (
 from lazyctl.kernels.compiler.struct import Cube, IndexMatrix, Indices, Matrix, Struct, Vector
 
 BLOCK = 64
-FEWEST = 16  # a block with fewer entries is dissolved, which bounds the number of blocks
+# A leaf or a node with fewer entries is dissolved, which bounds the number of blocks.
+FEWEST_SAMPLES, FEWEST = 28, 16
 LEVELS = 12
 FAR = 1e300  # distances are capped here, so that overflow and NaN still sort
 _HUGE = 2**25  # bytes
@@ -58,8 +59,8 @@ class Tree(Struct):
 def build_tree(rows: np.ndarray, metric: np.ndarray, manhattan: bool, capacity: int) -> Tree:
     """Load `rows` into slots 0, 1, …. Room for `capacity` is reserved but stays untouched."""
     inputs = len(metric)
-    leaves = capacity // FEWEST + 2
-    nodes = leaves // (FEWEST - 1) + LEVELS
+    leaves = capacity // FEWEST_SAMPLES + 2
+    nodes = leaves // (FEWEST - 1) + LEVELS if leaves > _LOADED_NODE else 1
     blocks = leaves + nodes
     tree = Tree(
         leaves=_reserved(float, leaves, rows.shape[1], BLOCK),
@@ -282,7 +283,7 @@ def delete(tree: Tree, slot: int) -> None:
     _take_entry(tree, block, place % BLOCK)
     while block != tree.root:
         parent = tree.places[block] // BLOCK
-        if tree.sizes[block] < FEWEST and tree.sizes[parent] > 1:
+        if tree.sizes[block] < (FEWEST if level else FEWEST_SAMPLES) and tree.sizes[parent] > 1:
             _take_entry(tree, parent, tree.places[block] % BLOCK)
             while tree.sizes[block]:
                 _insert_entry(tree, level, _take_entry(tree, block, 0), tree.entry)
