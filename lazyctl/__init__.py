@@ -12,6 +12,7 @@ from lazyctl.experiments.pid import PID
 from lazyctl.experiments.plants import make_plant
 from lazyctl.experiments.runner import record, run_loop
 from lazyctl.experiments.tuning import tune_pid
+from lazyctl.export.c_code import export_c
 from lazyctl.forecasting.forecaster import Forecaster
 from lazyctl.identification.examination import diagnose
 from lazyctl.identification.identify import identify
@@ -48,6 +49,7 @@ __all__ = [
     "SelfTuningController",
     "SemiPhysical",
     "diagnose",
+    "export_c",
     "identify",
     "largest_load",
     "load",

@@ -1,0 +1,73 @@
+"""An exported controller, compiled for this machine and called as the Python one is."""
+
+import ctypes
+import subprocess
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+import lazyctl
+
+STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+_SIZES = """#include "{0}.h"
+const size_t state_bytes = sizeof({0}_state), saved_bytes = {1}_SAVED_BYTES;
+"""
+_RETURN_BOOL = "restore set_input_limits set_output_limits set_detune set_input_active"
+
+
+def rows(values, count, width):
+    """A value per channel or a preview, as `count` rows. The last one is held."""
+    table = np.array(values, float, ndmin=2)
+    table = table[np.minimum(np.arange(count), len(table) - 1)]
+    return np.ascontiguousarray(np.broadcast_to(table, (count, width)))
+
+
+def pointer(values):
+    return None if values is None else np.array(values, float, ndmin=1).ctypes
+
+
+class Compiled:
+    """`call` reaches any exported function, by its name without the prefix."""
+
+    def __init__(self, controller, flags=("-O2",), name="ctl", **options):
+        self.name, self.preview = name, options.get("preview", 1)
+        self.channels, self.flags = controller.model.channels, 0
+        with tempfile.TemporaryDirectory() as folder:
+            lazyctl.export_c(controller, folder, name=name, **options)
+            Path(folder, "sizes.c").write_text(_SIZES.format(name, name.upper()))
+            files = [f"{name}.c", "sizes.c", "-lm", "-o", "library.so"]
+            command = ["gcc", *STRICT, *flags, "-fPIC", "-shared", *files]
+            subprocess.run(command, cwd=folder, check=True)
+            self.library = ctypes.CDLL(str(Path(folder, "library.so")))
+        for function in [*_RETURN_BOOL.split(), "set_output_active"]:
+            self.function(function).restype = ctypes.c_bool
+        self.state_bytes, self.saved_bytes = (
+            ctypes.c_size_t.in_dll(self.library, size).value
+            for size in ("state_bytes", "saved_bytes")
+        )
+        self.state = np.zeros(self.state_bytes, np.uint8)
+        self.call("init")
+
+    def function(self, name):
+        return getattr(self.library, f"{self.name}_{name}")
+
+    def call(self, name, *arguments):
+        return self.function(name)(self.state.ctypes, *arguments)
+
+    @property
+    def status(self):
+        return SimpleNamespace(flags=lazyctl.Flag(self.flags))
+
+    def reset(self, u=None):
+        self.call("reset", pointer(u if u is None else rows(u, 1, self.channels["u"])))
+
+    def step(self, y, setpoint=None, *, applied=None, disturbance=None):
+        u = np.empty(self.channels["u"])
+        setpoint, disturbance = (
+            None if values is None else rows(values, self.preview, self.channels[signal])
+            for values, signal in ((setpoint, "y"), (disturbance, "d"))
+        )
+        self.flags = self.call("step", *map(pointer, (y, setpoint, applied, disturbance)), u.ctypes)
+        return u

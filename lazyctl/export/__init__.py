@@ -1,0 +1,1 @@
+"""Controllers and models as C and as FMUs, generated from the kernels."""

@@ -1,0 +1,116 @@
+"""A ready controller as C99."""
+
+import copy
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lazyctl.arguments import whole_number
+from lazyctl.controllers.optimal import OptimalController
+from lazyctl.controllers.self_tuning import SelfTuningController
+from lazyctl.controllers.status import Flag
+from lazyctl.export.capping import FEWEST_SAMPLES, cap_loop
+from lazyctl.export.entry import ENTRIES
+from lazyctl.export.translation import spelling
+from lazyctl.export.unit import Unit, build_unit, check_name
+from lazyctl.kernels.step.state import COMMISSIONED
+from lazyctl.models.semi_physical import SemiPhysical
+from lazyctl.storage.atomic import replacing
+
+_LONGEST_PREVIEW = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Exported:
+    """What `export_c` wrote, and about what it needs beside its code and its stack."""
+
+    header: Path
+    source: Path
+    state_bytes: int  # of RAM
+    constant_bytes: int  # of flash
+
+
+def export_c(
+    controller: Any,
+    folder: str | os.PathLike[str],
+    *,
+    name: str = "ctl",
+    max_samples: int | None = None,
+    preview: int = 1,
+) -> Exported:
+    """Write `name`.c and `name`.h: the controller as it is now, which goes on learning.
+
+    The code is C99 and needs only libm. The controller itself is not changed.
+
+    Parameters
+    ----------
+    controller : OptimalController or SelfTuningController
+    folder : path
+        It is made if it is missing.
+    name : str
+        Starts every public identifier, so that several controllers can share a program.
+    max_samples : int, optional
+        Caps each memory of samples, and with it the RAM and the work of a step. The samples that
+        are kept are spread over all that the memory covered.
+    preview : int
+        The rows of set-points and measured disturbances that a step takes.
+    """
+    unit = controller_unit(controller, name, max_samples, preview)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for file, text in unit.files.items():
+        with replacing(Path(folder, file)) as temporary:
+            temporary.write_text(text, encoding="utf-8")
+    header, source = (Path(folder, file) for file in unit.files)
+    return Exported(header, source, unit.state_bytes, unit.constant_bytes)
+
+
+def controller_unit(controller: Any, name: str, max_samples: int | None, preview: int) -> Unit:
+    check_name(name)
+    _check_exportable(controller)
+    whole_number(preview, "preview", 1, _LONGEST_PREVIEW)
+    if max_samples is not None:
+        whole_number(max_samples, "max_samples", FEWEST_SAMPLES)
+    controller = copy.deepcopy(controller)
+    [(law, (loop, state))], model = controller._law_kernels(), controller.model
+    cap_loop(loop, model.form.learners, controller._commissioned.form.learners, max_samples)
+    loop.setpoints = np.zeros((preview, model.channels["y"]))
+    loop.disturbances = np.zeros((preview, model.channels["d"]))
+    calls: dict[str, Any] = {entry.__name__: (entry, (loop,)) for entry in ENTRIES}
+    calls["law"] = law, (loop, state)
+    values = {
+        "outputs": model.channels["y"],
+        "inputs": model.channels["u"],
+        "disturbances": model.channels["d"],
+        "preview": preview,
+        "dt": spelling.number(float(model.dt or 0)),
+        "flags": "\n".join(f"#define {name.upper()}_{f.name} {f.value}u" for f in Flag),
+        "limits_make_critical": spelling.number(controller.y_critical is None),
+    }
+    for signal in "yud":
+        names = map(spelling.string, map(str, getattr(model, f"{signal}_names")))
+        values[f"{signal}_names"] = ", ".join([*names, "NULL"])
+    return build_unit(name, "controller", {"loop": loop, "law": state}, calls, values)
+
+
+def _check_exportable(controller: Any) -> None:
+    kind = type(controller).__name__
+    if type(controller) not in (OptimalController, SelfTuningController):
+        cause = ", whose cost is Python" if kind == "Planner" else ""
+        raise TypeError(
+            f"only an OptimalController or a SelfTuningController exports; got {kind}{cause}"
+        )
+    if isinstance(controller.model, SemiPhysical):
+        raise ValueError("the model's physics is Python, and cannot be exported: use a NARX")
+    if controller.fallback is not None:
+        raise ValueError(
+            "the fallback is Python, and cannot be exported: set controller.fallback = None, and "
+            "use u_safe, or switch to your own law in C when a step's flags say FELL_BACK"
+        )
+    if not controller._built or controller._loop.stage != COMMISSIONED:
+        raise ValueError(
+            "the controller is still probing, or has yet to: run it until its status is no longer "
+            "POORLY_EXCITED, or give it a model fitted to a log with larger moves"
+        )

@@ -1,0 +1,1 @@
+"""From the kernels' syntax trees to C99."""
