@@ -117,9 +117,16 @@ def fit_frols(u: np.ndarray, y: np.ndarray, order: int, degree: int, terms: int)
 
 def lazy(split: Split) -> tuple[Simulator, str]:
     model = lazyctl.identify(split.u, split.y, feedthrough=True, jobs=1)
-    facts = model.diagnosis.to_dict()
-    rule = {key: facts["local_models"][key] for key in ("degree", "k", "ridge")}
-    return model.simulate, f"{facts['lags']} {rule} linear_suffices={facts['linear_suffices']}"
+    unneeded = min(PADDING, PADDING + split.warm_up - model.form.first_rows)
+
+    def simulate(u: np.ndarray, first: np.ndarray) -> np.ndarray:
+        return np.vstack([first[:unneeded], model.simulate(u[unneeded:], first[unneeded:])])
+
+    return simulate, repr(model)
+
+
+def arx10(split: Split) -> tuple[Simulator, str]:
+    return fit_arx(split.u, split.y, 10), "order 10"
 
 
 def arx(split: Split) -> tuple[Simulator, str]:
@@ -148,7 +155,7 @@ def sysidentpy(split: Split) -> tuple[Simulator, str]:
     return validated(fits, split)
 
 
-METHODS = {"identify": lazy, "arx": arx, "n4sid": n4sid, "sysidentpy": sysidentpy}
+METHODS = {"identify": lazy, "arx": arx, "arx10": arx10, "n4sid": n4sid, "sysidentpy": sysidentpy}
 
 
 def main() -> None:
@@ -161,15 +168,23 @@ def main() -> None:
     for name in args.records:
         source = SOURCES[name]
         split = source.load().inner() if args.develop else source.load()
+        scores = {}
         for method in args.methods:
             if method == "sysidentpy" and split.u.shape[1] > 1:
                 continue
             began = time.process_time()
             simulate, chosen = METHODS[method](split)
-            seconds = time.process_time() - began
-            errors = " ".join(f"{e:.4g}" for e in source.factor * rmse(simulate, split))
-            row = f"{name:19}{method:11}{errors} {source.unit:8}{seconds:5.0f} s  {chosen}"
-            print(row, flush=True)
+            seconds, errors = time.process_time() - began, rmse(simulate, split)
+            scores[method] = np.mean(errors / split.y.std(axis=0))
+            shown = " ".join(f"{error:.4g}" for error in source.factor * errors)
+            print(
+                f"{name:19}{method:11}{shown} {source.unit:8}{seconds:5.0f} s  {chosen}", flush=True
+            )
+        linear = [scores[method] for method in ("arx", "arx10", "n4sid") if method in scores]
+        if linear and "identify" in scores:
+            print(
+                f"{name:19}identify over the best linear peer: {scores['identify'] / min(linear):.2f}"
+            )
 
 
 if __name__ == "__main__":

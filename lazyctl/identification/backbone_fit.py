@@ -59,7 +59,7 @@ def backbone_with_doubts(
         if (growth := growths.get(output)) is None:
             backbone.append(_unmoved(record.tape[:, output]))
             continue
-        wide = growth.widened()
+        wide = growth.reweighed()
         backbone.append(response_of(growth.sketch, growth.criterion, wide.criterion))
         for driver in growth.drivers:
             doubts[output, driver] = hidden_gain(growth.sketch, wide.criterion, driver)
@@ -84,10 +84,10 @@ def _grown(
         # An unknown start could explain much of a short test, and most begin at rest.
         rested = growth(from_rest=True)
         rested.outline()
-        price = min(rested.criterion.price, settling.criterion.price)
-        if rested.deviance < settling.deviance + price * _TRANSIENTS / 2:
+        price = min(rested.criterion.price, settling.criterion.price) / 2
+        if rested.deviance < settling.deviance + price * (_TRANSIENTS + len(settling.sketch.terms)):
             settling = rested
-    outlined = settling.widened().deviance
+    outlined = settling.reweighed().deviance
     settling.refine()
     running.drivers = [term.driver.number for term in settling.sketch.terms] or settling.drivers
     running.outline()
@@ -101,12 +101,17 @@ def _grown(
     # An integrator that a zero cancels is a settling model in a worse form.
     if not (running.sketch.pole or (may_integrate and _has_clear_gain(running))):
         return settling
-    wide = settling.widened(refitted=True)
+    wide = settling.reweighed(refitted=True)
     price = min(wide.criterion.price, running.criterion.price)
     handicap = price / 2 * max(running.sketch.size - wide.sketch.size, 0)
     if longest > _ENDLESS and not _has_clear_gain(settling):
         handicap = -2 * price
-    return running if running.deviance + handicap < wide.deviance else settling
+    if running.deviance + handicap >= wide.deviance:
+        return settling
+    if running.sketch.pole:
+        return running
+    narrow = running.reweighed(narrow=True, refitted=True).reweighed(narrow=True, refitted=True)
+    return narrow if _has_clear_gain(narrow) else running
 
 
 def _has_clear_gain(growth: Growth) -> bool:

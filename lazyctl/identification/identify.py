@@ -89,7 +89,10 @@ def identify(
             on_progress=lambda share: bar.update(task, total=1, completed=share),
         ).winner()
         diagnosis = Diagnosis(copy.deepcopy(model), work, evidence)
+    # On a log at the plant's own pace, what a backbone misses hides the noise from it.
+    paced = model.design().get("period", 1) > 1
     model.findings = Findings(
+        noise=np.array([response.noise for response in work.backbone]) if paced else None,
         reading_periods=evidence.periods,
         signs=None if np.isnan(knowledge.signs).all() else knowledge.signs,
         gain_doubt=work.doubts[:, : evidence.inputs],

@@ -15,6 +15,7 @@ from lazyctl.identification.transfer.whitening import EXACT, Spectrum, Whitener
 
 _HIGHEST_ORDER = 4
 _ROUNDS = 4
+_MOVES_PER_BEND = 5  # with fewer, a curve would fit whatever else happened at each move
 _FEWEST = 40  # independent errors that any log is taken to hold
 _PATH = 0.7  # the share of its price that a path must earn to stay
 _HIDDEN = 0.8  # the share of a saving that a spectrum fitted without it can hide
@@ -56,10 +57,10 @@ class Growth:
         self.criterion = Criterion(whitener, signs, earliest, EXACT**2, 1.0)
         self.deviance = math.inf
 
-    def widened(self, *, refitted: bool = False) -> "Growth":
-        """A copy under the likeliest spectrum, however wide."""
+    def reweighed(self, *, narrow: bool = False, refitted: bool = False) -> "Growth":
+        """A copy under a narrow spectrum, or under the likeliest, however wide."""
         twin = copy.copy(self)
-        twin.narrow = False
+        twin.narrow = narrow
         twin.reweigh()
         twin.polish() if refitted else twin.reweigh()
         return twin
@@ -119,7 +120,7 @@ class Growth:
         self._simplify()
         # Beside a large drift, a weak path shows only at high frequencies.
         if self.narrow and len(self.sketch.terms) < len(self.drivers):
-            wide = self.widened()
+            wide = self.reweighed()
             wide._add_paths()
             self.sketch = wide.sketch
         self.polish()
@@ -283,7 +284,8 @@ class Growth:
 
         already = saving(used)
         for driver, end, count in zip(curves, ends, counts, strict=True):
-            for more in range(count + 1, PIECES + 1):
+            moves = sum(t.driver.moves for t in sketch.terms if driver in (None, t.driver.number))
+            for more in range(count + 1, min(PIECES, moves // _MOVES_PER_BEND) + 1):
                 chosen = used.copy()
                 chosen[end - PIECES : end - PIECES + more] = True
                 share = min((saving(chosen) - already) / loss, 0.999)

@@ -23,6 +23,10 @@ class Driver:
     span: float
     places: Places  # per row, as a share of the span
 
+    @functools.cached_property
+    def moves(self) -> int:
+        return int(np.count_nonzero(np.diff(self.places.x)))
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Readings:
