@@ -40,8 +40,13 @@ def validated(fits: dict[str, Fit], split: Split) -> tuple[Simulator, str]:
     def error(key: str) -> float:
         return float(np.mean(rmse(fits[key](inner.u, inner.y), inner) / split.y.std(axis=0)))
 
-    best = min(fits, key=error)
-    return fits[best](split.u, split.y), best
+    errors = {key: error(key) for key in fits}
+    ranked = sorted(fits, key=lambda key: errors[key])
+    for key in ranked:  # the second fit may diverge where the first did not
+        simulate = fits[key](split.u, split.y)
+        if np.mean(rmse(simulate, inner) / split.y.std(axis=0)) < 3 * errors[key]:
+            return simulate, key
+    return fits[ranked[0]](split.u, split.y), ranked[0]
 
 
 def fit_arx(u: np.ndarray, y: np.ndarray, order: int) -> Simulator:
@@ -182,9 +187,8 @@ def main() -> None:
             )
         linear = [scores[method] for method in ("arx", "arx10", "n4sid") if method in scores]
         if linear and "identify" in scores:
-            print(
-                f"{name:19}identify over the best linear peer: {scores['identify'] / min(linear):.2f}"
-            )
+            ratio = scores["identify"] / min(linear)
+            print(f"{name:19}identify over the best linear peer: {ratio:.2f}")
 
 
 if __name__ == "__main__":

@@ -75,13 +75,13 @@ def sign_warnings(
         driver, name = column - outputs, names[column]
         if driver >= evidence.inputs or not evidence.varies[column]:
             continue
+        own = [f for f in table if f.driver == driver and evidence.varies[f.output]]
+        idle = not any(facts.found for facts in own)
         doubtful = [
             facts
-            for facts in table
-            if facts.driver == driver
-            and evidence.varies[facts.output]
-            and np.isnan(groundwork.knowledge.signs[facts.output, driver])
-            and _in_doubt(facts, groundwork.backbone[facts.output], evidence, name in blurred)
+            for facts in own
+            if np.isnan(groundwork.knowledge.signs[facts.output, driver])
+            and (idle or _in_doubt(facts, groundwork.backbone, evidence, name in blurred))
         ]
         if not doubtful:
             continue
@@ -100,13 +100,13 @@ def sign_warnings(
     return found
 
 
-def _in_doubt(facts: PathFacts, response: Response, evidence: Evidence, blurred: bool) -> bool:
+def _in_doubt(facts: PathFacts, backbone: Backbone, evidence: Evidence, blurred: bool) -> bool:
     if facts.found and blurred:
         return True
     if abs(facts.gain) > _SURE * facts.gain_std:
         return False
     hidden = 2 * facts.gain_std * evidence.scale[evidence.outputs + facts.driver]
-    hidden *= 1 if response.pole is None else evidence.time_scale
+    hidden *= 1 if backbone[facts.output].pole is None else evidence.time_scale
     return facts.found or bool(hidden > _NOTABLE * evidence.scale[facts.output])
 
 
