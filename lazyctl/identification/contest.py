@@ -103,12 +103,12 @@ class Contest:
             [[holdout.output_losses(*run, level) for run in runs] for level in (True, False)]
         )
 
-    def _both(self, first: NARX, second: NARX) -> list[np.ndarray]:
+    def _both(self, first: NARX, second: NARX) -> tuple[np.ndarray, np.ndarray]:
         depth = max(
             self.evidence.affordable(model.form.structure.depth) for model in (first, second)
         )
         holdout = self._holdout(max(depth, first.form.first_rows, second.form.first_rows))
-        return [self._losses(holdout, model) for model in (first, second)]
+        return self._losses(holdout, first), self._losses(holdout, second)
 
     def _ratio(self, first: NARX, second: NARX) -> float:
         ours, theirs = (losses.sum(axis=(1, 2)) for losses in self._both(first, second))
@@ -172,7 +172,7 @@ class Contest:
         return True
 
     def _on_backbone(self, corrected: Any) -> NARX:
-        options = {
+        options: dict[str, Any] = {
             "corrected": list(corrected),
             "dt": self.dt,
             "saturation": self.evidence.saturation,

@@ -3,7 +3,6 @@
 import copy
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.identification.diagnosis import Diagnosis
@@ -27,10 +26,9 @@ def diagnose(
     fitted = copy.deepcopy(model).fit(u, y, d, groups=groups)
     record = fitted.read_log(u, y, d, groups)
     Evidence(record)  # refuses a short log before the work
-    signs = model.findings.signs
-    known = signs if np.shape(signs) == (record.channels["y"], record.channels["u"]) else None
-    knowledge = Knowledge.read(known, None, fitted.y_names, fitted.u_names)
     form = model.form if model.channels == record.channels else None
+    signs = model.findings.signs if form else None
+    knowledge = Knowledge.read(signs, None, fitted.y_names, fitted.u_names)
     work = groundwork(record, knowledge, fitted.delay == 0, thinned=isinstance(form, OnBackbone))
     y = cleaned(y, work.record)
     if isinstance(form, OnBackbone):

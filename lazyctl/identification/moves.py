@@ -95,8 +95,8 @@ class Space:
 
     def families(self) -> list[Callable[[Candidate], Iterator[Move]]]:
         """Groups of moves that race each other."""
-        families = [self._smoothing, self._orders, self._metric, self._drivers, self._spacing]
-        return families[: None if self.period == 1 else -1]
+        spacing = [self._spacing] if self.period == 1 else []
+        return [self._smoothing, self._orders, self._metric, self._drivers, *spacing]
 
     def _smoothing(self, candidate: Candidate) -> Iterator[Move]:
         yield from _both_ways("width")

@@ -52,7 +52,7 @@ class Sketch:
         """What the sensor is given at each reading or, with a pole, has gained since the last."""
         if not self.terms:
             return np.zeros(len(self.readings.y))
-        return self._at_readings(sum(term.response for term in self.terms))
+        return self._at_readings(np.sum([term.response for term in self.terms], axis=0))
 
     @functools.cached_property
     def _places(self) -> tuple[Places, float, float]:

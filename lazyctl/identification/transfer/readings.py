@@ -156,7 +156,7 @@ def _time_scale(y: np.ndarray) -> float:
 
     size = next_fast_len(2 * len(y), real=True)
     alike = irfft(np.abs(rfft(y - y.mean(), size)) ** 2, size)[1 : len(y)]
-    return float(min(1 + np.argmax(alike <= max(alike[0], 0) / np.e), max(len(y) / 8, 1)))
+    return min(1.0 + int(np.argmax(alike <= max(alike[0], 0) / np.e)), max(len(y) / 8, 1))
 
 
 def _bridged(x: np.ndarray, longest: int) -> tuple[np.ndarray, np.ndarray]:
@@ -177,7 +177,7 @@ def _averaged(
     def blocks(values: np.ndarray) -> np.ndarray:
         return values[: count * stride].reshape(count, stride, *values.shape[1:])
 
-    around, begins = blocks(np.r_[np.full(stride // 2, np.nan), y]), blocks(starts).any(axis=1)
+    around, begins = blocks(np.r_[np.full(stride // 2, np.nan), y]), blocks(starts).max(axis=1)
     with np.errstate(invalid="ignore"):
         means = np.nansum(around, axis=1) / np.isfinite(around).sum(axis=1)
     if stride > 1:

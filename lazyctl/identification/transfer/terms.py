@@ -139,7 +139,10 @@ def _factors(lags: np.ndarray) -> list[list[float]]:
 
 
 def _product(factors: list[list[float]]) -> np.ndarray:
-    return functools.reduce(np.convolve, factors, np.ones(1))
+    product: np.ndarray = np.ones(1)
+    for factor in factors:
+        product = np.convolve(product, factor)
+    return product
 
 
 def _at(polynomial: np.ndarray, s: float) -> float:

@@ -76,11 +76,15 @@ def _path(sketch: Sketch, term: Term, centre: float) -> Path:
     )
 
 
+def _straight_sensor(sketch: Sketch) -> np.ndarray:
+    y = sketch.readings.deviation * sketch.readings.y
+    return straight_curve(y.min(), y.max(), sketch.readings.mean)
+
+
 def _sensor(sketch: Sketch, offset: float) -> np.ndarray:
     readings, low, span = sketch.readings, sketch.total.min(), np.ptp(sketch.total)
     if not span:
-        ends = readings.deviation * np.array([readings.y.min(), readings.y.max()])
-        return straight_curve(*ends, readings.mean)
+        return _straight_sensor(sketch)
     begun = readings.elapsed >= min(2 * readings.scale, np.median(readings.elapsed))
     heights = sketch.residuals[begun].mean() + low + span * coefficients_of(sketch.bends)
     curve = readings.deviation * np.r_[low + offset, low + offset + span, heights]
@@ -91,8 +95,7 @@ def _sensor(sketch: Sketch, offset: float) -> np.ndarray:
 def _inverted_sensor(sketch: Sketch) -> np.ndarray:
     readings = sketch.readings
     if not len(sketch.bends) or sketch.guide is None:
-        ends = readings.deviation * np.array([readings.y.min(), readings.y.max()])
-        return straight_curve(*ends, readings.mean)
+        return _straight_sensor(sketch)
     guide = np.sort(sketch.guide)
     straight = np.sort(sketch.guide + sketch.straightened(sketch.bends) - readings.y)
     grid = Places(np.linspace(0, 1, 50))
