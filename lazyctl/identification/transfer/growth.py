@@ -238,7 +238,8 @@ class Growth:
             yield shaped(roots, zeros - 1)
         for root in {max(roots, key=abs), min(roots, key=abs)} if roots else ():
             others = [other for other in roots if other is not root]
-            if not root.imag and abs(root) * quickest > 0.99 and (order > 1 or quickest < 2):
+            brief = quickest < (readings.scale if order > 1 else 2)
+            if not root.imag and abs(root) * quickest > 0.99 and brief:
                 yield shaped(others, zeros, -quickest)
             if not root.imag and zeros:
                 yield shaped(others, zeros - 1)

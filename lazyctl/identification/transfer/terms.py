@@ -214,7 +214,7 @@ def _delayed(signal: np.ndarray, delay: float) -> np.ndarray:
     """By one row more than the dead time, since a driver shows in the next row at the soonest."""
     whole, rows = math.floor(delay) + 1, len(signal)
     part, moved = delay + 1 - whole, np.zeros(rows)
-    moved[whole:] = signal[: rows - whole]
+    moved[whole:] = signal[: max(rows - whole, 0)]
     if part:
         moved[1:] += part * (moved[:-1] - moved[1:])
     return moved
