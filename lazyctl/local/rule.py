@@ -12,7 +12,7 @@ from lazyctl.kernels.neighbours.memory import LINEAR_PRIOR, NO_PRIOR, ZERO_PRIOR
 from lazyctl.kernels.neighbours.search import new_neighbours
 from lazyctl.kernels.regression.fit import Fitter
 from lazyctl.kernels.regression.polynomials import term_count
-from lazyctl.kernels.regression.solvers import Problem, plan_products
+from lazyctl.kernels.regression.solvers import Problem, moments_width, plan_products
 
 _MOST_QUADRATIC_INPUTS = 14  # by default; the work grows with the fourth power of the inputs
 MOST_TERMS = 2000
@@ -103,9 +103,10 @@ class Rule:
         sizes = np.array([term_count(n, int(degree)) for degree in self.degrees(n)])
         terms = int(sizes[-1])
         ks = np.unique(np.minimum(ks, memory.capacity))
-        columns, candidates = padded(int(ks[-1]) + 2), len(sizes) * len(ks)
         lanes, unknowns = -(-terms // WIDTH) * WIDTH, terms + outputs
-        scored = 1 + int(ks[0 if self.kernel == "smooth" else -1])
+        # Loops take the scored columns four sets of lanes at a time, and clear one set after all.
+        scored = (int(ks[0 if self.kernel == "smooth" else -1]) // (4 * WIDTH) + 1) * 4 * WIDTH
+        columns, candidates = max((int(ks[-1]) // WIDTH + 2) * WIDTH, scored), len(sizes) * len(ks)
         slopes, curvature = np.broadcast_to(self.ridge, 2)
         rows = aligned(unknowns + max(3, n * (terms == 1)), columns)
         rows[0] = 1
@@ -128,9 +129,9 @@ class Rule:
             candidate_ks=np.zeros(candidates, np.int64),
             weights=aligned(columns),
             scoring=aligned(columns),
-            moments=aligned(terms, padded(unknowns)),
-            factor=aligned(unknowns + 3, padded(unknowns)),
-            whitened=aligned(terms, -(-scored // (4 * WIDTH)) * 4 * WIDTH),
+            moments=aligned(terms, moments_width(unknowns)),
+            factor=aligned(terms, padded(unknowns - 1)),
+            whitened=aligned(terms, scored),
             residuals=aligned(outputs, columns),
             hat=aligned(columns),
             covariance=aligned(terms, lanes),

@@ -52,7 +52,7 @@ class Neighbours(Struct):
 
 
 def new_neighbours(most: int) -> Neighbours:
-    room = padded(2 * most + 2 * BLOCK)
+    room = padded(most + most // 2 + WIDTH + BLOCK)  # a pool just short of thinning, and a leaf
     return Neighbours(
         distances=aligned(room),
         places=np.zeros(room, np.int64),

@@ -15,7 +15,6 @@ from lazyctl.kernels.compiler.simd import (
     load,
     load_four,
     only,
-    padded,
     spread,
     store,
     total,
@@ -63,6 +62,11 @@ class Problem(Struct):
     moving_hat: Vector
 
 
+def moments_width(unknowns: int) -> int:
+    """With room for the set of lanes that `products` stores at the last column."""
+    return (unknowns + 2 * WIDTH - 2) // WIDTH * WIDTH
+
+
 def plan_products(inputs: int, terms: int, outputs: int) -> tuple[np.ndarray, np.ndarray]:
     """Which products of rows to sum, and where each entry of the normal equations is among them.
 
@@ -81,7 +85,7 @@ def plan_products(inputs: int, terms: int, outputs: int) -> tuple[np.ndarray, np
         row[:, :terms], column[:, :terms] = index[*factors[:2]], index[*factors[2:]]
         starts = index[second, second]
     order = np.pad(np.argsort(starts, kind="stable"), (0, -terms % 4), "edge").reshape(-1, 4)
-    return np.c_[order, starts[order[:, 0]]], row * padded(terms + outputs) + column
+    return np.c_[order, starts[order[:, 0]]], row * moments_width(terms + outputs) + column
 
 
 @shared_kernel
