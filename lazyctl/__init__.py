@@ -13,6 +13,7 @@ from lazyctl.experiments.plants import make_plant
 from lazyctl.experiments.runner import record, run_loop
 from lazyctl.experiments.tuning import tune_pid
 from lazyctl.export.c_code import export_c
+from lazyctl.export.fmu import export_fmu
 from lazyctl.forecasting.forecaster import Forecaster
 from lazyctl.identification.examination import diagnose
 from lazyctl.identification.identify import identify
@@ -50,6 +51,7 @@ __all__ = [
     "SemiPhysical",
     "diagnose",
     "export_c",
+    "export_fmu",
     "identify",
     "largest_load",
     "load",

@@ -6,6 +6,7 @@ from functools import wraps
 import typer
 
 from lazyctl.cli.demo_command import demo
+from lazyctl.cli.export_command import export
 from lazyctl.cli.forecast_command import forecast
 from lazyctl.cli.identify_command import identify
 from lazyctl.cli.predict_command import predict
@@ -42,3 +43,4 @@ register(simulate)
 register(identify)
 register(predict)
 register(forecast)
+register(export)

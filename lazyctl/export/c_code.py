@@ -12,7 +12,7 @@ from lazyctl.arguments import whole_number
 from lazyctl.controllers.optimal import OptimalController
 from lazyctl.controllers.self_tuning import SelfTuningController
 from lazyctl.controllers.status import Flag
-from lazyctl.export.capping import FEWEST_SAMPLES, cap_loop
+from lazyctl.export.capping import cap_caches, cap_learners
 from lazyctl.export.entry import ENTRIES
 from lazyctl.export.translation import spelling
 from lazyctl.export.unit import Unit, build_unit, check_name
@@ -71,11 +71,12 @@ def controller_unit(controller: Any, name: str, max_samples: int | None, preview
     check_name(name)
     _check_exportable(controller)
     whole_number(preview, "preview", 1, _LONGEST_PREVIEW)
-    if max_samples is not None:
-        whole_number(max_samples, "max_samples", FEWEST_SAMPLES)
     controller = copy.deepcopy(controller)
     [(law, (loop, state))], model = controller._law_kernels(), controller.model
-    cap_loop(loop, model.form.learners, controller._commissioned.form.learners, max_samples)
+    growing, fixed = model.form.learners, controller._commissioned.form.learners
+    cap_learners(growing, fixed, max_samples)
+    if max_samples:
+        cap_caches(loop, growing + fixed, max_samples)
     loop.setpoints = np.zeros((preview, model.channels["y"]))
     loop.disturbances = np.zeros((preview, model.channels["d"]))
     calls: dict[str, Any] = {entry.__name__: (entry, (loop,)) for entry in ENTRIES}
@@ -95,6 +96,11 @@ def controller_unit(controller: Any, name: str, max_samples: int | None, preview
     return build_unit(name, "controller", {"loop": loop, "law": state}, calls, values)
 
 
+def refuse_physics(model: Any) -> None:
+    if isinstance(model, SemiPhysical):
+        raise ValueError("the model's physics is Python, and cannot be exported: use a NARX")
+
+
 def _check_exportable(controller: Any) -> None:
     kind = type(controller).__name__
     if type(controller) not in (OptimalController, SelfTuningController):
@@ -102,8 +108,7 @@ def _check_exportable(controller: Any) -> None:
         raise TypeError(
             f"only an OptimalController or a SelfTuningController exports; got {kind}{cause}"
         )
-    if isinstance(controller.model, SemiPhysical):
-        raise ValueError("the model's physics is Python, and cannot be exported: use a NARX")
+    refuse_physics(controller.model)
     if controller.fallback is not None:
         raise ValueError(
             "the fallback is Python, and cannot be exported: set controller.fallback = None, and "

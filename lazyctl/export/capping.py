@@ -1,19 +1,20 @@
-"""Fit a loop's memories of samples, and what is sized by them, to a small target."""
+"""Fit memories of samples, and all that is sized by them, to a small target."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
+from lazyctl.arguments import whole_number
 from lazyctl.controllers.allocation import SLOTS, new_cache
 from lazyctl.export.layout import structs_in
+from lazyctl.kernels.neighbours.memory import Memory
 from lazyctl.kernels.neighbours.tree import build_tree, stored_rows
 from lazyctl.kernels.prediction.dynamics import Dynamics
 from lazyctl.kernels.step.state import Loop
 from lazyctl.local.learner import Learner
 
-FEWEST_SAMPLES = 20
-_SAMPLES_PER_SLOT = 10  # of the cache of local models
-_WIDEST = 0.3  # of the samples: a neighbourhood
+_FEWEST_SAMPLES = 20
+_SAMPLES_PER_SLOT, _FEWEST_SLOTS = 10, 16  # of a cache of local models
 
 
 def spread_out(points: np.ndarray, count: int) -> np.ndarray:
@@ -26,9 +27,9 @@ def spread_out(points: np.ndarray, count: int) -> np.ndarray:
     return np.sort(chosen)
 
 
-def resize(learner: Learner, capacity: int) -> None:
-    """In place. The metric and the global fit stay those of all the samples."""
-    memory, tree = learner.memory, learner.memory.tree
+def _resize(memory: Memory, capacity: int) -> None:
+    """The metric and the global fit stay those of all the samples."""
+    tree = memory.tree
     rows = stored_rows(tree, memory.count)
     if len(rows) > capacity:
         rows = rows[spread_out(rows[:, : memory.inputs] * tree.metric, capacity)]
@@ -36,25 +37,20 @@ def resize(learner: Learner, capacity: int) -> None:
     memory.count, memory.capacity = len(rows), capacity
 
 
-def narrow(learner: Learner, samples: int) -> None:
-    """Keep the neighbourhoods local in a memory of so many samples."""
-    share = min(_WIDEST * samples / learner.ks[-1], 1.0)
-    learner.ks = np.unique(np.ceil(share * learner.ks).astype(np.int64))
+def cap_learners(growing: Sequence[Learner], fixed: Sequence[Learner], most: int | None) -> None:
+    """In place. The `fixed` ones will store no more, and so need no room to spare."""
+    if most is not None:
+        whole_number(most, "max_samples", _FEWEST_SAMPLES)
+    for learner in dict.fromkeys([*growing, *fixed]):
+        memory = learner.memory
+        room = max(memory.count, 2) if learner in fixed else memory.capacity
+        _resize(memory, min(room, most or room))
 
 
-def cap_loop(
-    loop: Loop, learners: Iterable[Learner], fixed: Iterable[Learner], samples: int | None
-) -> None:
-    """The `fixed` learners will store no more, and so need no room to spare."""
-    for learner in fixed:
-        resize(learner, max(min(learner.memory.count, samples or learner.memory.count), 2))
-    if samples is None:
-        return
-    owners = {learner.memory: learner for learner in (*learners, *fixed)}
-    for learner in owners.values():
-        resize(learner, min(learner.memory.capacity, samples))
-        narrow(learner, samples)
-    slots = min(max(samples // _SAMPLES_PER_SLOT, 16), SLOTS)
+def cap_caches(loop: Loop, learners: Sequence[Learner], most: int) -> None:
+    """Give the loop small, empty caches of local models, with scratch for the capped memories."""
+    owners = {learner.memory: learner for learner in learners}
+    slots = min(max(most // _SAMPLES_PER_SLOT, _FEWEST_SLOTS), SLOTS)
     for _, block in list(structs_in("", loop)):
         if isinstance(block, Dynamics):
             block.hints[:] = 0

@@ -1,8 +1,8 @@
 """What kernels can do to given structs: which arrays they use, which they write, and when.
 
-The kernels are run on sets of possible values in place of values. A number that nothing writes
-keeps its present value, so that the branches it rules out count for nothing. The answer may err
-towards too much, never too little.
+The kernels are run on sets of possible values in place of values. A struct's number has its present
+value or one that is assigned to it, and the branches that those rule out count for nothing. The
+answer may err towards too much, never too little.
 """
 
 import ast
@@ -69,13 +69,17 @@ class Footprint:
     ) -> None:
         """A call's arguments after its structs are the caller's own numbers and arrays."""
         self.forgetful, calls = forgetful, list(calls)
-        self.written: set[tuple[Struct, str]] = set()
+        self.written: set[tuple[Struct, str]] = set()  # arrays
+        self.assigned: set[tuple[Struct, str, Any]] = set()  # numbers, with each value
         self.uses: dict[tuple[Struct, str], set[Calls]] = defaultdict(set)
         self.nestings: set[Calls] = set()
         self.outcomes: dict[ast.AST, set[bool]] = defaultdict(set)
         known = -1
-        while known != len(self.written):
-            known, self._results = len(self.written), dict[Any, Values]()
+        while known != len(self.written) + len(self.assigned):
+            known, self._results = len(self.written) + len(self.assigned), dict[Any, Values]()
+            self.numbers: dict[tuple[Struct, str], set[Any]] = defaultdict(set)
+            for struct, field, value in self.assigned:
+                self.numbers[struct, field].add(value)
             for kernel, structs in calls:
                 rest = len(source_of(kernel).signature.parameters) - len(structs)
                 self.call(kernel, [frozenset({struct}) for struct in structs] + [ANY] * rest, ())
@@ -137,13 +141,13 @@ class _Frame:
         elif isinstance(node, ast.For):
             over: Any = node.iter
             numbered = isinstance(over, ast.Call) and self.source.meaning(over.func) is enumerate
-            items = self.value(over.args[0] if numbered else over)
-            written_out = isinstance(over.args[0] if numbered else over, ast.Tuple)
+            over = over.args[0] if numbered else over
+            items, written_out = self.value(over), isinstance(over, ast.Tuple)
             self.store(
                 node.target, ANY | (_objects(items) if written_out else self.index(items, 1))
             )
-        elif isinstance(node, ast.While):
-            self.value(node.test)
+        elif isinstance(node, ast.While) and True not in self.branch(node):
+            return self.block(node.orelse)
         elif isinstance(node, ast.Expr):
             self.value(node.value)
         if isinstance(node, ast.For | ast.While):
@@ -151,7 +155,7 @@ class _Frame:
             self.block(node.orelse)
         return True
 
-    def branch(self, node: ast.If | ast.IfExp) -> set[bool]:
+    def branch(self, node: ast.If | ast.IfExp | ast.While) -> set[bool]:
         calls, truths = self.calls, _truths(self.value(node.test))
         self.footprint.outcomes[node] |= truths if calls == self.calls else {False, True}
         return truths
@@ -170,7 +174,8 @@ class _Frame:
             for part in target.elts:
                 self.store(part, values)
         elif isinstance(target, ast.Attribute):
-            self.footprint.written |= {(struct, target.attr) for struct in self.value(target.value)}
+            pairs = itertools.product(self.value(target.value), values)
+            self.footprint.assigned |= {(struct, target.attr, value) for struct, value in pairs}
         elif isinstance(target, ast.Subscript):
             self.value(target)
             self.write(self.value(target.value))
@@ -200,7 +205,9 @@ class _Frame:
         if isinstance(node, ast.Name):
             return self.variables.get(node.id, _NOTHING)
         if isinstance(node, ast.Attribute):
-            return frozenset(self.field(owner, node.attr) for owner in self.value(node.value))
+            owners, numbers = self.value(node.value), self.footprint.numbers
+            present = frozenset(self.field(owner, node.attr) for owner in owners)
+            return present.union(*(numbers.get((owner, node.attr), ()) for owner in owners))
         if isinstance(node, ast.Subscript):
             return self.subscript(node)
         if isinstance(node, ast.Call):
@@ -221,9 +228,7 @@ class _Frame:
         if not isinstance(owner, Struct) or not hasattr(owner, name):
             return None
         value = getattr(owner, name)
-        if isinstance(value, np.ndarray):
-            return View(owner, name, value.ndim)
-        return None if (owner, name) in self.footprint.written else value
+        return View(owner, name, value.ndim) if isinstance(value, np.ndarray) else value
 
     def subscript(self, node: ast.Subscript) -> Values:
         owners = self.value(node.value)

@@ -99,6 +99,10 @@ class Layout:
         arrays = sum(storage.values.size for storage in self.kept) + self.pool
         return _WORD * (arrays + sum(struct._size + 4 for struct in self.names))
 
+    @property
+    def identifiers(self) -> list[str]:
+        return [*self.names.values(), *self._tables.values()]
+
     def _find_storages(self) -> dict[tuple[Struct, str], tuple[Storage, int]]:
         """Each array's storage, and its place there."""
         arrays = {

@@ -13,14 +13,24 @@ from lazyctl.export.translation import spelling
 from lazyctl.export.translation.program import Program, template
 from lazyctl.export.translation.source import source_of
 from lazyctl.kernels.compiler.struct import Struct
+from lazyctl.kernels.laws.programme import best_change
 from lazyctl.kernels.linalg.qp import solve
 from lazyctl.kernels.neighbours.search import search
+from lazyctl.kernels.prediction.sensitivity import chain
 from lazyctl.kernels.regression.fit import fit_local
 from lazyctl.kernels.regression.solvers import fit_recursive, fit_smooth
 
 # Kernels that need nothing from their last call, and the place of the argument that holds their
 # scratch. Of its arrays, those that are used nowhere else share a pool.
-_FORGETFUL = {fit_local: 0, fit_smooth: 0, fit_recursive: 0, search: 3, solve: 0}
+_FORGETFUL = {
+    fit_local: 0,
+    fit_smooth: 0,
+    fit_recursive: 0,
+    search: 3,
+    solve: 0,
+    best_change: 1,
+    chain: 0,
+}
 
 Calls = Mapping[str, tuple[Any, tuple[Struct, ...]]]
 """By its name in the templates: a kernel, and the structs that its arguments start with."""
@@ -80,6 +90,10 @@ def build_unit(
         "numbers": _body(layout.numbers()),
     }
     code = filled(template("state.c") + "\n" + template(f"{kind}.c"), values)
+    ends = re.findall(r"\$\{(name|NAME)\}(_\w+)", template("unit.h") + template(f"{kind}.h"))
+    public = [values[prefix] + end for prefix, end in ends] + [f"{name}_{own}" for own in types]
+    if clashes := set(public) & {*program.definitions, *layout.identifiers}:
+        raise ValueError(f"the exported code already uses {min(clashes)}: choose another name")
     aliases = [f"typedef {name}_{own} {own};" for own in types] + [f"typedef {name}_state State;"]
     parts = ["\n".join(aliases), program.needed_by(code), "\n".join(layout.constants), code]
     digest = hashlib.sha256("".join([values["types"], *parts]).encode()).hexdigest()[:16]

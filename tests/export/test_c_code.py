@@ -196,6 +196,7 @@ def semi_physical():
         (semi_physical, {}, "physics is Python"),
         (tank_model, {}, "got NARX"),
         (lambda: controller("lq"), {"name": "../ctl"}, "name starts every identifier"),
+        (lambda: controller("lq"), {"name": "observe"}, "already uses observe_reset"),
         (lambda: controller("lq"), {"preview": 0}, "preview"),
         (lambda: controller("lq"), {"max_samples": 3}, "max_samples"),
     ],

@@ -217,6 +217,8 @@ class Body(Expressions):
         return [*lines, *(["} else {", *indented(rest)] if rest else []), "}"]
 
     def _while_statement(self, node: ast.While) -> Lines:
+        if self.program.settled.get(node) is False:
+            return self._block(node.orelse)
         return self._loop(node, f"while ({self.condition(node.test).text})", [])
 
     def _for_statement(self, node: ast.For) -> Lines:

@@ -1,0 +1,149 @@
+"""A controller or a model as a co-simulation FMU."""
+
+import hashlib
+import itertools
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from lazyctl.arguments import one_of
+from lazyctl.export.c_code import controller_unit, refuse_physics
+from lazyctl.export.fmi_variables import (
+    NO_LIMIT,
+    Groups,
+    build_description,
+    controller_variables,
+    model_description,
+    model_variables,
+)
+from lazyctl.export.simulator import model_unit, usual_rest
+from lazyctl.export.translation import spelling
+from lazyctl.export.translation.program import template
+from lazyctl.export.unit import filled
+from lazyctl.models.equilibrium import Equilibrium
+from lazyctl.models.narx import NARX
+from lazyctl.storage.atomic import replacing
+
+_SYSTEMS = {  # the folder in FMI 2, the system in FMI 3, and the suffix
+    "linux": ("linux", "linux", ".so"),
+    "darwin": ("darwin", "darwin", ".dylib"),
+    "win32": ("win", "windows", ".dll"),
+}
+
+
+def export_fmu(
+    system: Any,
+    path: str | os.PathLike[str],
+    *,
+    version: int = 2,
+    max_samples: int | None = None,
+    start: Equilibrium | None = None,
+) -> Path:
+    """Write a co-simulation FMU of a ready controller, which goes on learning, or of a `NARX`.
+
+    It holds C sources, and a binary for this machine if a C compiler is found: the one that the
+    variable CC names, or else cc, gcc or clang. It samples at the model's `dt`, or every second.
+
+    Parameters
+    ----------
+    version : 2 or 3
+        Of the FMI standard.
+    max_samples : int, optional
+        As for `export_c`.
+    start : optional
+        For a model: its state at the start, from `model.equilibrium(...)`. By default it rests in
+        the middle of its data.
+    """
+    one_of(version, "version", (2, 3))
+    path, version = Path(path), int(version)
+    if path.suffix.lower() != ".fmu":
+        raise ValueError(f"an FMU's name must end in .fmu; got {path}")
+    identifier = re.sub(r"^(?=[^A-Za-z])", "fmu", re.sub(r"[^A-Za-z0-9_]", "_", path.stem))
+    name, kind = f"lazy_{identifier[:35]}", "model" if isinstance(system, NARX) else "controller"
+    refuse_physics(system)
+    if kind == "model":
+        system._require_samples()
+        start = _checked_start(system, usual_rest(system) if start is None else start)
+        unit, groups = model_unit(system, name, max_samples, start), model_variables(system, start)
+    elif start is not None:
+        raise ValueError("start is for a model: give a controller its input with reset(u=...)")
+    else:
+        unit, groups = controller_unit(system, name, max_samples, 1), controller_variables(system)
+    dt = float(getattr(system, "model", system).dt or 1)
+    token = hashlib.sha256(repr((unit.fingerprint, groups, dt)).encode()).hexdigest()[:32]
+    values = {"name": name, "identifier": identifier, "version": version, "token": token, "dt": dt}
+    sources = unit.files | {f"{name}_fmi.c": _interface(kind, groups, values)}
+    compiled = [file for file in sources if file.endswith(".c")]
+    files = {f"sources/{file}": text.encode() for file, text in sources.items()}
+    files["modelDescription.xml"] = model_description(
+        version, identifier, token, dt, groups, compiled
+    )
+    if version == 3:
+        files["sources/buildDescription.xml"] = build_description(identifier, compiled)
+    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for file, content in (files | _binary(version, identifier, sources)).items():
+            entry = zipfile.ZipInfo(file)
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    return path
+
+
+def _checked_start(model: NARX, start: Any) -> Equilibrium:
+    if not isinstance(start, Equilibrium) or model.channels != {
+        signal: len(getattr(start, signal)) for signal in "yud"
+    }:
+        raise TypeError(f"start must come from this model's equilibrium(...); got {start!r}")
+    return start
+
+
+def _interface(kind: str, groups: Groups, values: dict[str, Any]) -> str:
+    variables = [variable for group in groups.values() for variable in group]
+    firsts = itertools.accumulate(map(len, groups.values()), initial=0)
+    places = zip([*groups, "VARIABLES"], firsts, strict=True)
+    values = values | {
+        "NAME": values["name"].upper(),
+        "no_limit": NO_LIMIT,
+        "groups": ", ".join(f"{group} = {first}" for group, first in places),
+        "types": "".join(variable.letter for variable in variables),
+        "starts": ", ".join(spelling.number(variable.start) for variable in variables),
+        "functions": template(f"fmi{values['version']}.c").strip(),
+    }
+    values["behaviour"] = filled(template(f"fmu_{kind}.c"), values)
+    return filled(template("fmu.c"), values)
+
+
+def _binary(version: int, identifier: str, sources: dict[str, str]) -> dict[str, bytes]:
+    """By its path in the FMU, or nothing if this machine cannot make one."""
+    found = filter(None, map(shutil.which, ("cc", "gcc", "clang")))
+    compiler = shlex.split(os.environ.get("CC", "")) or list(found)[:1]
+    if not compiler or sys.platform not in _SYSTEMS:
+        warnings.warn(
+            "no C compiler was found, so the FMU holds only sources, which the importing tool must "
+            "build. For a binary, install gcc or clang, or name one in the variable CC",
+            stacklevel=3,
+        )
+        return {}
+    old_folder, system, suffix = _SYSTEMS[sys.platform]
+    wide, arm = sys.maxsize > 2**32, platform.machine().lower().startswith(("arm", "aarch"))
+    machine = f"aarch{64 if wide else 32}" if arm else "x86_64" if wide else "x86"
+    target = f"{old_folder}{64 if wide else 32}" if version == 2 else f"{machine}-{system}"
+    with tempfile.TemporaryDirectory() as folder:
+        for file, text in sources.items():
+            Path(folder, file).write_text(text, encoding="utf-8")
+        flags = ["-std=c99", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-DDISABLE_PREFIX"]
+        files = [file for file in sources if file.endswith(".c")]
+        command = [*compiler, *flags, *files, "-lm", "-o", f"binary{suffix}"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise OSError(f"{compiler[0]} failed; name another compiler in CC. {done.stderr[:500]}")
+        binary = Path(folder, f"binary{suffix}").read_bytes()
+    return {f"binaries/{target}/{identifier}{suffix}": binary}
