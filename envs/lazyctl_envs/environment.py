@@ -219,8 +219,8 @@ def _number(name: str, value: Any, low: float, high: float) -> float:
 
 
 def _count(name: str, value: Any) -> int:
-    if not (isinstance(value, Integral) and int(value) >= 1):
-        raise ValueError(f"{name} must be a whole number of steps, at least 1; got {value}")
+    if not (isinstance(value, Integral) and 1 <= int(value) <= 10_000_000):
+        raise ValueError(f"{name} must be a whole number of steps, 1 to 10,000,000; got {value}")
     return int(value)
 
 

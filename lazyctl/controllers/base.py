@@ -14,6 +14,7 @@ from lazyctl.controllers.commissioning import Commissioning
 from lazyctl.controllers.fallback import check_fallback, consult, tracks_input
 from lazyctl.controllers.horizon import Loads, estimated_loads
 from lazyctl.controllers.intake import take_signals
+from lazyctl.controllers.margins import Margins, find_margins
 from lazyctl.controllers.settings import Settings
 from lazyctl.controllers.status import Status, status_of
 from lazyctl.kernels.compiler.jit import precompile, unchecked
@@ -234,6 +235,14 @@ class Controller(Commissioning):
                 drop_learned(self._loop)
                 while self._loop.race.restored >= 0:
                     restore_samples(self._loop)
+
+    def margins(self, *, u: ArrayLike | None = None, y: ArrayLike | None = None) -> Margins:
+        """The gain and delay margins at the rest with these inputs, or these outputs.
+
+        By default that is the rest nearest to the data's means. A copy of the commissioned loop is
+        simulated up to the edge, which takes seconds, and changes nothing here.
+        """
+        return find_margins(self, u, y)
 
     def warm_up(self) -> None:
         """Compile, or load from the cache, all that a step may call. Changes no state."""

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from lazyctl.arguments import input_limits, per_channel, whole_number
 
 PHASE_DRAWS = 20
+MOST_STEPS = 10_000_000  # of a test signal or a run
 
 
 def random_steps(
@@ -28,7 +29,8 @@ def random_steps(
     This is the signal for a nonlinear plant, because it visits every level. Holds are
     log-uniform: short ones show the fast dynamics and long ones the steady state.
     """
-    steps, limits = whole_number(steps, "steps", 1), _Limits(u_min, u_max, du_max, u0)
+    steps = whole_number(steps, "steps", 1, MOST_STEPS)
+    limits = _Limits(u_min, u_max, du_max, u0)
     if np.shape(hold) != (2,):
         raise ValueError(f"hold must be the shortest and longest hold, such as (1, 20); got {hold}")
     shortest = whole_number(hold[0], "hold[0]", 1)
@@ -58,7 +60,8 @@ def prbs(
     """
     from scipy.signal import max_len_seq
 
-    steps, limits = whole_number(steps, "steps", 1), _Limits(u_min, u_max, du_max, u0)
+    steps = whole_number(steps, "steps", 1, MOST_STEPS)
+    limits = _Limits(u_min, u_max, du_max, u0)
     bit = np.arange(steps) // whole_number(hold, "hold", 1)
     # Channels take stretches of one sequence that do not overlap.
     register = max(int((bit[-1] + 1) * limits.channels).bit_length(), 2)
@@ -82,7 +85,8 @@ def multisine(
 
     Channels take turns at the harmonics. A rate limit shrinks the signal, which keeps its spectrum.
     """
-    steps, limits = whole_number(steps, "steps", 1), _Limits(u_min, u_max, du_max, u0)
+    steps = whole_number(steps, "steps", 1, MOST_STEPS)
+    limits = _Limits(u_min, u_max, du_max, u0)
     if np.shape(band) != (2,) or not 0 <= band[0] < band[1] <= 0.5:
         raise ValueError(f"band must be two rising frequencies from 0 to 0.5 per step; got {band}")
     frequency = np.fft.rfftfreq(steps)

@@ -1,16 +1,21 @@
 """Whatever can stand as a plant, as a gymnasium environment of one form."""
 
 import importlib
+import os
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazyctl.models.base import Model
+from lazyctl.storage.saveable import load
+
 if TYPE_CHECKING:
     import gymnasium
 
 NAMESPACE = "lazyctl"
+_LOAD_OPTIONS = ("physics", "fallback", "cost")
 
 
 def make_plant(plant: Any, **options: Any) -> "gymnasium.Env":
@@ -23,6 +28,9 @@ def make_plant(plant: Any, **options: Any) -> "gymnasium.Env":
     - The gymnasium id of an environment that observes a dictionary with "y" and "setpoint".
     - A python-control system. The options are `dt`, `x0`, `u0`, `u_min`, `u_max`, `delay`,
       `noise`, `disturbance` and `measure_load`.
+    - A `NARX` or `SemiPhysical`, or the path of a saved model or controller, with what `load`
+      needs for it. The options are `gain_error`, `delay_error`, `noise`, `u0`, `y0`, `u_min`,
+      `u_max`, `disturbance`, `regulate`, `hold` and `steps`.
     """
     import gymnasium
 
@@ -30,6 +38,16 @@ def make_plant(plant: Any, **options: Any) -> "gymnasium.Env":
         if options:
             raise ValueError(f"{', '.join(options)} cannot be set on a finished environment")
         return _checked(plant)
+    if names_file(plant):
+        needed = {key: options.pop(key) for key in _LOAD_OPTIONS if key in options}
+        saved = load(plant, **needed)
+        if not isinstance(model := getattr(saved, "model", saved), Model):
+            raise ValueError(f"{plant} holds a {type(saved).__name__}; expected a plant's model")
+        plant = model
+    if isinstance(plant, Model):
+        from lazyctl.experiments.model_plant import ModelEnv
+
+        return ModelEnv(plant, **options)
     if isinstance(plant, str):
         try:
             return _checked(gymnasium.make(_gymnasium_id(plant), **options))
@@ -39,6 +57,13 @@ def make_plant(plant: Any, **options: Any) -> "gymnasium.Env":
     from lazyctl.experiments.systems import SystemEnv
 
     return SystemEnv(plant, **options)
+
+
+def names_file(plant: Any) -> bool:
+    """A built-in name prevails over a file that happens to have it."""
+    if not isinstance(plant, str):
+        return isinstance(plant, os.PathLike)
+    return plant.endswith(".lazy") or (os.path.isfile(plant) and _gymnasium_id(plant) == plant)
 
 
 def built_in_plants() -> dict[str, str]:

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyctl.arguments import finite_record, per_channel, whole_number
-from lazyctl.experiments.excitation import random_steps
+from lazyctl.experiments.excitation import MOST_STEPS, random_steps
 from lazyctl.experiments.pid import PID
 from lazyctl.experiments.plants import Description, describe, make_plant
 from lazyctl.experiments.results import Run
-from lazyctl.models.narx import NARX
+from lazyctl.models.base import Model
 
 LOG_STEPS = 1500
 NO_DISTURBANCE = np.empty(0)
@@ -213,7 +213,7 @@ def _schedule(setpoint: ArrayLike | None, rig: Rig) -> np.ndarray | None:
 
 def _run_length(steps: int | None, schedule: np.ndarray | None, plant: Description) -> int:
     if steps is not None:
-        return whole_number(steps, "steps", 1)
+        return whole_number(steps, "steps", 1, MOST_STEPS)
     if schedule is not None and len(schedule) > 1:
         return len(schedule)
     if plant.steps is None:
@@ -224,7 +224,7 @@ def _run_length(steps: int | None, schedule: np.ndarray | None, plant: Descripti
 def _takes_disturbance(controller: Any) -> bool:
     """Only a lazy model that has learned without one has no place for a disturbance."""
     model = getattr(controller, "model", None)
-    return not (isinstance(model, NARX) and model.n_samples and not model.lags["d"])
+    return not (isinstance(model, Model) and model.n_samples and not model.lags["d"])
 
 
 def _prepare(controller: Any, rig: Rig) -> None:

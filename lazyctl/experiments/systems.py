@@ -57,8 +57,8 @@ class SystemEnv(gymnasium.Env[Any, np.ndarray]):
     ) -> None:
         if not isinstance(system, control.NonlinearIOSystem | control.TransferFunction):
             raise ValueError(
-                "plant must be a name, a gymnasium environment or a python-control system with a "
-                f"time response; got {type(system).__name__}"
+                "plant must be a name, a model, a gymnasium environment or a python-control "
+                f"system with a time response; got {type(system).__name__}"
             )
         self.dt = _sample_time(system, dt)
         self.system = _steppable(system, self.dt)

@@ -2,7 +2,17 @@ import gymnasium
 import numpy as np
 import pytest
 
-from lazyctl import NARX, PID, OptimalController, make_plant, record, run_loop
+from lazyctl import (
+    NARX,
+    PID,
+    OptimalController,
+    make_plant,
+    multisine,
+    prbs,
+    random_steps,
+    record,
+    run_loop,
+)
 
 
 class Scripted:
@@ -152,3 +162,19 @@ def test_a_lazy_controller_brings_both_areas_back_on_schedule():
     lazy = OptimalController(NARX(y_lags=4).fit(u, y), y_scale=0.02, **limits)
     controlled, alone = (run_loop(plant, each) for each in (lazy, PID(kp=0, **limits)))
     assert controlled.scores.settled < 0.2 * alone.scores.settled
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda steps: record("cubic", steps=steps),
+        lambda steps: run_loop("cubic", PID(kp=1, u_min=-1, u_max=1), steps=steps),
+        lambda steps: make_plant("cubic", steps=steps),
+        lambda steps: random_steps(steps, u_min=0, u_max=1),
+        lambda steps: prbs(steps, u_min=0, u_max=1),
+        lambda steps: multisine(steps, u_min=0, u_max=1),
+    ],
+)
+def test_absurd_lengths_are_refused_before_any_allocation(call):
+    with pytest.raises(ValueError, match=r"steps must be .*10,000,000"):
+        call(10**12)
