@@ -82,7 +82,10 @@ def _of_plant(
 
     model, last = log.model, log.data[log.groups == log.groups[-1]]
     past = last.iloc[: len(_measured(last[list(model.y_names)]))]
-    _check_start(past, log.depth)
+    unread = [] if log.lead_in == log.depth else list(model.y_names)  # its state carries them
+    _check_start(past.drop(columns=unread), log.depth)
+    driven = past[log.drivers].iloc[-log.lead_in :].notna().all(axis=1).to_numpy()
+    given = int(np.cumprod(driven[::-1]).sum())
     planned = last.iloc[len(past) :]
     if plan:
         if len(planned):
@@ -103,14 +106,14 @@ def _of_plant(
         raise ValueError(
             "give --steps, or the inputs to come: in --plan, or in the log's last rows"
         )
-    rows = pd.concat([past.iloc[-log.depth :], planned.iloc[:steps]], ignore_index=True)
+    rows = pd.concat([past.iloc[-given:], planned.iloc[:steps]], ignore_index=True)
     if (blank := rows[log.drivers].isna()).any(axis=None):
         step, column = np.argwhere(blank)[0]
-        raise ValueError(f"{log.drivers[column]!r} has no value for step {step - log.depth + 1}")
+        raise ValueError(f"{log.drivers[column]!r} has no value for step {step - given + 1}")
     if steps > len(planned):
         note(f"Note: the inputs are held at their last values from step {len(planned) + 1} on.")
-    u, y, d = log.signals(rows.reindex(range(log.depth + steps)).ffill())
-    return model.forecast(u, y[: log.depth], d), past
+    u, _, d = log.signals(rows.reindex(range(given + steps)).ffill())
+    return model.forecast(u, log.signals(rows[:given])[1], d), past
 
 
 def _measured(rows: Any) -> Any:

@@ -4,13 +4,14 @@ import json
 import warnings
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
 from typer import Option
 
 import lazyctl
+from lazyctl.cli.known_paths import read_integrating, read_signs
 from lazyctl.cli.log_options import LogReader, Logs, Names, check_target, reads_logs, split_names
 from lazyctl.cli.terminal import note
 from lazyctl.logs.log import Log
@@ -24,6 +25,15 @@ def identify(
     inputs: Annotated[list[str], Option(help="The columns that you can move, as A,B.")],
     outputs: Annotated[list[str], Option(help="The columns to predict.")],
     disturbances: Annotated[Names, Option(help="Measured columns that you cannot move.")] = None,
+    signs: Annotated[
+        Names, Option(help="Known signs of gains, as valve:level=+,fuel:level=0 for no path.")
+    ] = None,
+    integrating: Annotated[
+        Names, Option(help="Outputs known to integrate; NAME=no for one known to settle.")
+    ] = None,
+    test: Annotated[
+        list[Path] | None, Option(metavar="LOG", help="A separate log to score; repeatable.")
+    ] = None,
     model: Annotated[Path | None, Option(show_default="LOG.lazy", help="The model's file.")] = None,
     report: Annotated[Path | None, Option(show_default="LOG.html", help="The report.")] = None,
     no_report: Annotated[bool, Option("--no-report", help="Write no report.")] = False,
@@ -35,37 +45,52 @@ def identify(
     jobs: Annotated[int | None, Option(min=1, show_default="all cores", help="Workers.")] = None,
     reader: LogReader,
 ) -> None:
-    """Find a plant's lags, delays and relevant inputs from its log, and validate the model."""
+    """Find a plant's gains, dynamics and dead times from its log, and validate the model."""
     u, y, d = split_names(inputs), split_names(outputs), split_names(disturbances)
     _check_roles(u, y, d)
+    known = read_signs(split_names(signs), u, y), read_integrating(split_names(integrating), y)
     if report and no_report:
         raise ValueError("give --report or --no-report, not both")
     model = model or _unused_name(logs[0], ".lazy")
     report = None if no_report else report or _unused_name(logs[0], ".html")
-    _check_files(model, report, logs)
+    _check_files(model, report, [*logs, *(test or [])])
     log = reader.read(logs, y, u + d)
     _refuse_copies(log, y, u + d)
-    # The log's own groups mark its gaps; its clock would split it again at every late stamp.
-    frames = [log[names].reset_index(drop=True) if names else None for names in (u, y, d)]
+    separate = reader.read(test, y, u + d, log.dt) if test else None
+    if any(one.expanduser().samefile(other.expanduser()) for one in logs for other in test or []):
+        raise ValueError("--test names a log that the model is fitted to: give a separate record")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the summary has them
         found = lazyctl.identify(
-            *frames,  # type: ignore[arg-type]
+            *_frames(log, u, y, d),
             groups=log.groups,
             dt=log.dt,
+            signs=known[0],
+            integrating=known[1],
             feedthrough=feedthrough,
             effort=effort,
             jobs=jobs or -1,
         )
     found.save(model)
     note(f"Saved the model as {model}")
+    diagnosis, score = found.diagnosis, None
+    if separate is not None:
+        score = diagnosis.score(*_frames(separate, u, y, d), groups=separate.groups)
     if report:
         title = f"Model of {', '.join(y)} from {', '.join(path.name for path in logs)}"
-        lazyctl.write_report(found.diagnosis, report, title=title, notes=log.notes)
+        lazyctl.write_report(diagnosis, report, title=title, notes=log.notes, test=score)
         note(f"Saved the report as {report}")
-    files = {"notes": log.notes, "model": str(model), "report": report and str(report)}
-    summary = found.diagnosis.to_dict() | files
-    typer.echo(json.dumps(summary, indent=2) if as_json else found.diagnosis)
+    if as_json:
+        files = {"notes": log.notes, "model": str(model), "report": report and str(report)}
+        summary = diagnosis.to_dict() | files | {"test": score and score.to_dict()}
+        typer.echo(json.dumps(summary, indent=2))
+    else:
+        typer.echo(f"{diagnosis}\n{score}" if score else diagnosis)
+
+
+def _frames(log: Log, *signals: list[str]) -> list[Any]:
+    """The log's own groups mark its gaps; its clock would split it again at every late stamp."""
+    return [log[names].reset_index(drop=True) if names else None for names in signals]
 
 
 def _check_roles(inputs: list[str], outputs: list[str], disturbances: list[str]) -> None:

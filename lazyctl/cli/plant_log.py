@@ -25,13 +25,21 @@ def load_model(path: Path) -> Any:
     return model
 
 
+def load_plant_model(path: Path) -> lazyctl.NARX:
+    if not isinstance(model := load_model(path), lazyctl.NARX):
+        raise ValueError(f"{path} holds a Forecaster, not a plant's model: use lazyctl forecast")
+    return model
+
+
 class PlantLog:
     """`u`, `y` and `d` are arrays in the model's order. Signals that it dropped are not read."""
 
     def __init__(self, model: lazyctl.NARX, reader: LogReader, paths: Sequence[Path]) -> None:
         names, lags = model.u_names + model.d_names, model.lags["u"] + model.lags["d"]
         self.model, self.drivers = model, [n for n, own in zip(names, lags, strict=True) if own]
-        self.depth = model.form.structure.depth
+        # The complete rows that a run needs, and the most that it gains from
+        self.depth, self.lead_in = model.form.first_rows, model.form.lead_in
+        self.oldest_lag = max(self.depth, model.form.structure.depth)
         log = reader.read(paths, model.y_names, self.drivers, model.dt)
         self.data, self.groups, self.sources = log.data, log.groups, log.sources
 

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from typer import Option
 
-import lazyctl
 from lazyctl.cli.log_options import LogReader, Logs, Output, check_target, reads_logs
-from lazyctl.cli.plant_log import PlantLog, load_model
+from lazyctl.cli.plant_log import PlantLog, load_plant_model
 from lazyctl.cli.terminal import note
 from lazyctl.storage.csv_output import write_csv
 
@@ -29,9 +28,7 @@ def predict(
     import pandas as pd
 
     check_target(output, [*logs, model])
-    plant = load_model(model)
-    if not isinstance(plant, lazyctl.NARX):
-        raise ValueError(f"{model} holds a Forecaster: use lazyctl forecast")
+    plant = load_plant_model(model)
     log = PlantLog(plant, reader, logs)
     u, y, d = log.signals(log.data)
     if free_run:
@@ -72,6 +69,7 @@ def _free_runs(log: PlantLog) -> np.ndarray:
         ready = sliding_window_view(np.isfinite(y[rows]).all(axis=1), log.depth).all(axis=1)
         if ready.any():
             rows = rows[ready.argmax() :]
-            run = log.model.simulate(u[rows], y[rows[: log.depth]], None if d is None else d[rows])
-            simulated[rows[log.depth :]] = run[log.depth :]
+            given = min(log.oldest_lag, len(rows))
+            run = log.model.simulate(u[rows], y[rows[:given]], None if d is None else d[rows])
+            simulated[rows[given:]] = run[given:]
     return simulated

@@ -1,4 +1,4 @@
-"""`lazyctl simulate`: any controller on any registered plant, over many seeds."""
+"""`lazyctl simulate`: any controller on a registered plant or a saved model, over many seeds."""
 
 import json
 from functools import partial
@@ -19,6 +19,7 @@ from lazyctl.cli.terminal import (
     save_plot,
     summary,
 )
+from lazyctl.experiments.plants import names_file
 from lazyctl.experiments.results import Run
 from lazyctl.experiments.runner import LOG_STEPS, PlantStopped
 from lazyctl.storage.atomic import replacing
@@ -29,7 +30,9 @@ def _plant_option(text: str, *names: str) -> Any:
 
 
 def simulate(
-    plant: Annotated[str, typer.Argument(help="A name such as ph or heater, or a gymnasium id.")],
+    plant: Annotated[
+        str, typer.Argument(help="A name such as ph or heater, a gymnasium id, or a saved model.")
+    ],
     controller: Annotated[
         list[Law] | None,
         Option(case_sensitive=False, show_default="optimal", help="Repeat it to compare several."),
@@ -57,12 +60,18 @@ def simulate(
     stiction: Annotated[float | None, _plant_option("Valve stiction; share of span.")] = None,
     rate: Annotated[float | None, _plant_option("Largest move a step; share of span.")] = None,
     drift: Annotated[float | None, _plant_option("Change in gain over the run, as -0.4.")] = None,
+    gain_error: Annotated[
+        float | None, _plant_option("For a saved model: its gains off by this share, as 0.3.")
+    ] = None,
+    delay_error: Annotated[float | None, _plant_option("Likewise for its dead times.")] = None,
     plot: Annotated[Path | None, Option(help="Save a plot of the first seed.")] = None,
     csv: Annotated[Path | None, Option(help="Save every step of every run.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:
     """Run controllers on a simulated plant over many seeds, and print their scores."""
     _check_files(model, plot, csv)
+    if names_file(plant):
+        _check_files(Path(plant), plot, csv)
     if model and identify:
         raise ValueError("give --model or --identify, not both: each supplies the model")
     options = {
@@ -74,10 +83,14 @@ def simulate(
         "stiction": stiction,
         "rate": rate,
         "drift": drift,
+        "gain_error": gain_error,
+        "delay_error": delay_error,
     }
+    options = {name: value for name, value in options.items() if value is not None}
+    _check_options(plant, options)
     study = Study(
         plant=plant,
-        options={name: value for name, value in options.items() if value is not None},
+        options=options,
         laws=list(dict.fromkeys(controller or [Law.OPTIMAL])),
         steps=steps,
         log_steps=log_steps,
@@ -101,6 +114,21 @@ def simulate(
         _save_steps(dict(zip(seed_range, by_seed, strict=True)), csv)
     if plot:
         save_plot(partial(Run.plot, *by_seed[0]), plot, f"{plant}, seed {first_seed}")
+
+
+def _check_options(plant: str, options: dict[str, Any]) -> None:
+    errors, saved = {"gain_error", "delay_error"}, names_file(plant)
+    refused = options.keys() - errors - {"noise", "regulate"} if saved else options.keys() & errors
+    if refused:
+        raise ValueError(
+            f"--{min(refused).replace('_', '-')} is for "
+            + (
+                "built-in plants; a saved model takes --gain-error, --delay-error, --noise and "
+                "--regulate"
+                if saved
+                else f"a saved model as the plant, and {plant} is none"
+            )
+        )
 
 
 def _check_files(model: Path | None, plot: Path | None, csv: Path | None) -> None:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import lazyctl
+from lazyctl.cli.plant_log import load_plant_model
 from lazyctl.cli.terminal import note
-from lazyctl.experiments.plants import Description, describe
+from lazyctl.experiments.plants import Description, describe, names_file
 from lazyctl.experiments.results import Run
 
 LOG_SEED_OFFSET = 1_000_000  # a log shares no noise or loads with a scored run
@@ -75,22 +76,34 @@ class Study:
         return {law: self._lazy(law, model, env) for law in laws}
 
     def _env(self) -> Any:
-        env = lazyctl.make_plant(self.plant, **self.options)
+        env = self._make(self.options)
         if self.steps and "steps" in env.metadata:  # wear and drift are timed by the episode
-            return lazyctl.make_plant(self.plant, **self.options, steps=self.steps)
+            return self._make(self.options | {"steps": self.steps})
         return env
+
+    def _make(self, options: dict[str, Any]) -> Any:
+        if not names_file(self.plant):
+            return lazyctl.make_plant(self.plant, **options)
+        model = load_plant_model(Path(self.plant))
+        if "noise" in options:  # a share, as for the built-in plants
+            scale: Any = describe(lazyctl.make_plant(model)).y_scale
+            options = options | {"noise": options["noise"] * scale}
+        return lazyctl.make_plant(model, **options)
 
     def _log(self, seed: int) -> Any:
         """A step test from before any wear or drift, and free of added loads that it can't see."""
         absent = {"wear", "drift"} | (set() if "measure_load" in self.options else {"load"})
         options = {name: value for name, value in self.options.items() if name not in absent}
-        env = lazyctl.make_plant(self.plant, **options)
-        return lazyctl.record(env, steps=self.log_steps, seed=seed + LOG_SEED_OFFSET)
+        return lazyctl.record(
+            self._make(options), steps=self.log_steps, seed=seed + LOG_SEED_OFFSET
+        )
 
     def _model(self, env: Any, seed: int) -> Any:
         about = describe(env)
         if self.model:
             return _saved_model(self.model, about)
+        if names_file(self.plant) and not self.identify:
+            return load_plant_model(Path(self.plant))
         if self.identify or "y_lags" not in env.metadata:
             if not self.log_steps:
                 raise ValueError("finding the lags needs a log: --log-steps must not be 0")

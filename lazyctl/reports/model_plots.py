@@ -1,30 +1,34 @@
-"""The figures of an identification report."""
+"""The figures that validate a model against its log."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lazyctl.identification.behaviour import Step
-from lazyctl.identification.diagnosis import Diagnosis
 from lazyctl.identification.residuals import Correlation
+from lazyctl.identification.scoring import Trial
 from lazyctl.plots.style import COLOURS, lighten
+from lazyctl.reports.time_units import time_unit
 
-_LAZY: dict[str, Any] = {"color": COLOURS[0], "label": "lazy model"}
+_LAZY: dict[str, Any] = {"color": COLOURS[0], "label": "model"}
 _ARX: dict[str, Any] = {"color": COLOURS[1], "label": "linear ARX"}
 
 
-def plot_free_runs(diagnosis: Diagnosis, output: int, name: str) -> Figure:
-    lazy, arx = diagnosis._lazy, diagnosis._arx
+def plot_free_runs(lazy: Trial, arx: Trial, output: int, name: str, dt: float | None) -> Figure:
+    """Each run stands at its place in the log, unless they cover little of it."""
     figure, (top, bottom) = _panels(2, across=1)
     starts = np.flatnonzero(lazy.ahead == 1)
+    in_place = 2 * len(lazy.times) > np.ptp(lazy.times)
+    rows = lazy.times if in_place else np.arange(len(lazy.times))
+    unit = time_unit(dt, rows.max())
+    times = rows * unit.per_row
 
     def draw(axis: Axes, values: np.ndarray, **style: Any) -> None:
-        steps = np.insert(np.arange(len(values), dtype=float), starts, np.nan)
-        axis.plot(steps, np.insert(values[:, output], starts, np.nan), **style)
+        x, y = (np.insert(line, starts, np.nan) for line in (times, values[:, output]))
+        known = np.isnan(x) | ~np.isnan(y)  # an output that is read now and then is joined up
+        axis.plot(x[known], y[known], **style)
 
     draw(top, lazy.simulated + lazy.errors, color="0.7", lw=2.4, label="measured")
     for trial, style in ((lazy, _LAZY), (arx, _ARX)):
@@ -34,22 +38,26 @@ def plot_free_runs(diagnosis: Diagnosis, output: int, name: str) -> Figure:
     edges = np.nanquantile(lazy.simulated[:, output] + lazy.errors[:, output], [0, 1])
     top.set_ylim(*np.clip(top.get_ylim(), *edges + np.array([-2, 2]) * lazy.spread[output]))
     for axis, label in ((top, name), (bottom, "error")):
-        axis.plot(starts, 0 * starts, "k|", transform=axis.get_xaxis_transform(), ms=10)
-        axis.set(ylabel=label, xlim=(0, len(lazy.times)))
-    bottom.set_xlabel("held-out steps, run after run")
+        axis.plot(times[starts], 0 * starts, "k|", transform=axis.get_xaxis_transform(), ms=10)
+        axis.set(ylabel=label, xlim=(0, times.max()))
+    meaning = "time from the log's start" if in_place else "time, run after run"
+    bottom.set_xlabel(f"{meaning} ({unit.name})")
     top.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
     return figure
 
 
-def plot_horizons(errors: np.ndarray, spread: np.ndarray, names: Sequence[str]) -> Figure:
+def plot_horizons(
+    errors: np.ndarray, spread: np.ndarray, names: Sequence[str], dt: float | None
+) -> Figure:
     """`errors` is (lazy and ARX, steps, outputs). This figure has a panel for each output."""
     figure, axes = _panels(len(names))
-    steps = np.arange(1, errors.shape[1] + 1)
+    unit = time_unit(dt, errors.shape[1])
+    steps = np.arange(1, errors.shape[1] + 1) * unit.per_row
     for output, (axis, name) in enumerate(zip(axes, names, strict=True)):
         for curve, style in zip(errors[..., output], (_LAZY, _ARX), strict=True):
             axis.plot(steps, curve, ".-", ms=3, **style)
         top = min(axis.get_ylim()[1], 3 * spread[output])
-        axis.set(xlabel="steps ahead", ylabel=f"RMSE of {name}", ylim=(0, abs(top)))
+        axis.set(xlabel=f"time ahead ({unit.name})", ylabel=f"RMSE of {name}", ylim=(0, abs(top)))
     axes[0].legend(frameon=False)
     return figure
 
@@ -62,28 +70,8 @@ def plot_correlations(tests: Sequence[tuple[str, Correlation]], name: str) -> Fi
         axis.bar(test.lags, test.values, color=colours)
         verdict = "passes" if test.passed else "fails"
         axis.set_title(f"against {against}: {verdict}", fontsize="medium")
-        axis.set(xlabel="lag", ylabel=f"error in {name}")
+        axis.set(xlabel="lag (samples)", ylabel=f"error in {name}")
         axis.locator_params(axis="x", integer=True)
-    return figure
-
-
-def plot_steps(steps: Sequence[tuple[str, list[Step]]], output: int, name: str) -> Figure:
-    """For each driver, its step responses, then their last values against the driver's level."""
-    figure, axes = _panels(2 * len(steps), across=2)
-    for (driver, tests), left, right in zip(steps, axes[::2], axes[1::2], strict=True):
-        colours = colormaps["viridis"](np.linspace(0, 0.9, len(tests)))
-        for test, colour in zip(tests, colours, strict=True):
-            left.plot(test.response[:, output], "--" if test.outside else "-", color=colour, lw=1.2)
-        levels = [(test.low + test.high) / 2 for test in tests]
-        gains = [test.response[-1, output] for test in tests]
-        right.plot(levels, gains, color="0.7")
-        faces = np.where([[test.outside] for test in tests], 1.0, colours)
-        right.scatter(levels, gains, facecolors=faces, edgecolors=list(colours), zorder=3)
-        left.set(xlabel=f"steps since {driver} moved", ylabel=f"change in {name}")
-        right.set(xlabel=f"level of {driver}", ylabel="gain", xlim=(tests[0].low, tests[-1].high))
-        left.locator_params(axis="x", integer=True)
-        for axis in (left, right):
-            axis.axhline(0, color="0.3", lw=0.6)
     return figure
 
 

@@ -1,6 +1,5 @@
 """The HTML report of a diagnosis."""
 
-import textwrap
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +8,12 @@ import matplotlib
 import numpy as np
 
 from lazyctl.identification.diagnosis import Diagnosis, channel_names
+from lazyctl.identification.scoring import Score
 from lazyctl.identification.summary import model_sentence, verdicts
 from lazyctl.reports import model_plots as plots
-from lazyctl.reports.page import Page
+from lazyctl.reports.page import Page, label
+from lazyctl.reports.path_report import PathReport
+from lazyctl.reports.time_units import duration
 
 # Names are plain text, and the browser's fonts draw them, in any script.
 _STYLE: Any = {
@@ -23,14 +25,17 @@ _STYLE: Any = {
 }
 
 
-def report_page(diagnosis: Diagnosis, title: str, notes: Sequence[str]) -> Page:
+def report_page(diagnosis: Diagnosis, title: str, notes: Sequence[str], test: Score | None) -> Page:
     report = _Report(diagnosis, title)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         report.summary()
+        if test:
+            report.test_record(test)
+        PathReport(diagnosis, report.facts, report.page).write()
+        report.structure()
         report.free_runs()
         report.residuals()
-        report.responses()
         report.coverage()
         report.omissions(notes)
     return report.page
@@ -42,12 +47,13 @@ class _Report:
         self.evidence, self.names = diagnosis._holdout.evidence, channel_names(diagnosis._model)
         self.outputs = self.names[: self.evidence.outputs]
         self.drivers = [c for c in self.evidence.drivers if self.facts["lags"][self.names[c]]]
-        self.labels = [_label(name) for name in self.names]
+        self.labels = [label(name) for name in self.names]
 
     def summary(self) -> None:
         facts, page = self.facts, self.page
-        period = f", one every {facts['dt']:g} s" if facts["dt"] else ""
-        page.text(f"{facts['rows']:,} rows{period}. The model holds {facts['samples']:,} samples.")
+        dt, rows = facts["dt"], facts["rows"]
+        period = f", one every {dt:.4g} s: {duration(dt, rows)} in all" if dt else ", with no clock"
+        page.text(f"{rows:,} rows{period}. {model_sentence(facts)}")
         page.items(facts["warnings"], "warnings")
         page.items(verdicts(facts), "verdicts")
         page.table(
@@ -62,15 +68,43 @@ class _Report:
                 for name, row in facts["outputs"].items()
             ),
         )
-        page.text("Fit is 1 − RMSE / standard deviation: 100% is exact, and 0% is the mean's.")
+        page.text(
+            f"Errors are in the outputs' units, for runs of up to {duration(dt, facts['horizon'])} "
+            "on held-out blocks. Fit is 1 − RMSE / standard deviation: 100% is exact, and 0% is "
+            "the mean's."
+        )
+
+    def test_record(self, test: Score) -> None:
+        self.page.section(
+            "A separate record",
+            "The model never saw it. Its runs are as long as those on the held-out blocks.",
+        )
+        keys = ("rmse", "claimed_rmse", "whole_rmse", "one_step_rmse", "deviation")
+        self.page.table(
+            [
+                "Output",
+                "Free-run RMSE",
+                "On held-out blocks",
+                "In one run",
+                "One step",
+                "Deviation",
+            ],
+            (
+                [name, *(f"{row[key]:.3g}" for key in keys)]
+                for name, row in test.to_dict()["outputs"].items()
+            ),
+        )
+
+    def structure(self) -> None:
+        facts, page = self.facts, self.page
+        if facts["kind"] != "local":  # the paths are its structure
+            return
         rule = facts["local_models"]
-        local = rule and (
-            f" Local models of degree {_listed(rule['degree'], ' and ')} on "
+        local = (
+            f"Local models of degree {_listed(rule['degree'], ' and ')} on "
             f"{_listed(rule['k'], ' to ')} neighbours, by {rule['metric'].title()} distance."
         )
-        page.section(
-            "Model", f"{model_sentence(facts)}{local or ''} An input's first lag is its delay."
-        )
+        page.section("Lags", f"{local} Lags are in samples, and an input's first is its delay.")
         page.table(
             ["Signal", "Lags", "Lags of the linear ARX"],
             (
@@ -82,17 +116,17 @@ class _Report:
     def free_runs(self) -> None:
         self.page.section(
             "Measured against simulated",
-            f"Free runs of up to {self.facts['horizon']} steps, each on a block of the log that "
-            "the model was not given. A run starts from measurements at a tick, and then sees "
-            "only the inputs. If these blocks also chose the lags, expect a little more error "
-            "on a new log.",
+            "Free runs, each on a held-out block of the log. A run starts from measurements at a "
+            "tick, and then sees only the inputs. These blocks also chose the model, so expect "
+            "more error on a new log.",
         )
+        trials, dt = (self.diagnosis._lazy, self.diagnosis._arx), self.facts["dt"]
         for output, name in enumerate(self.outputs):
-            figure = plots.plot_free_runs(self.diagnosis, output, self.labels[output])
+            figure = plots.plot_free_runs(*trials, output, self.labels[output], dt)
             self.page.figure(figure, f"{name}, measured and simulated")
         self.page.section("Error by horizon", "From many starting points in the same blocks.")
         errors, labels = self.diagnosis._error_by_horizon(), self.labels[: len(self.outputs)]
-        figure = plots.plot_horizons(errors, self.evidence.scale, labels)
+        figure = plots.plot_horizons(errors, self.evidence.scale, labels, dt)
         self.page.figure(figure, "Error against the number of steps ahead")
 
     def residuals(self) -> None:
@@ -103,28 +137,13 @@ class _Report:
         )
         for name in self.outputs:
             tests = [
-                (_label(test.against or "its own past"), test)
+                (label(test.against or "its own past"), test)
                 for test in self.diagnosis._correlations
                 if test.output == name
                 and not (test.passed and test.against in self.facts["dropped"])
             ]
-            figure = plots.plot_correlations(tests, _label(name))
+            figure = plots.plot_correlations(tests, label(name))
             self.page.figure(figure, f"Residual correlations of {name}")
-
-    def responses(self) -> None:
-        self.page.section(
-            "Step responses and gain across operating points",
-            "The model's answer, per unit, to a step from each of several levels, with the other "
-            "inputs at their medians. Gain is a response's last value: the steady-state gain, if "
-            "it has settled. Dashes and hollow marks lie outside the data, and are guesses.",
-        )
-        tested = [(self.labels[c], self.diagnosis._step_tests(c)) for c in self.drivers]
-        if not (steps := [(label, tests) for label, tests in tested if tests]):
-            self.page.text("No input moves enough for a step to be drawn.")
-            return
-        for output, name in enumerate(self.outputs):
-            figure = plots.plot_steps(steps, output, self.labels[output])
-            self.page.figure(figure, f"Step responses and gains of {name}")
 
     def coverage(self) -> None:
         self.page.section(
@@ -148,19 +167,23 @@ class _Report:
         self.page.table(["Signal", "Range", "Missing rows", "Excitation"], table)
 
     def omissions(self, notes: Sequence[str]) -> None:
-        unused = max(self.facts["rows"] - self.facts["samples"] * self.facts["period"], 0)
+        faults, dt = self.facts["left_out"], self.facts["dt"]
         self.page.section(
-            "What was dropped, and why",
-            f"{unused:,} row(s) gave no sample: they lack a reading, or their lags would reach "
-            "across a gap or the start of a record.",
+            "What was left out, and why",
+            "These readings are spoiled, and were not used. Rows count from 0, in the log as read."
+            if faults
+            else "No reading looks like a spike or a frozen sensor.",
         )
+        if faults:
+            self.page.table(
+                ["Output", "Fault", "Rows", "Time from the log's start"],
+                (
+                    [f["output"], f["kind"], _listed(f["rows"], " to "), duration(dt, f["rows"][0])]
+                    for f in faults
+                ),
+            )
         dropped = [f"{name} is not used: {why}." for name, why in self.facts["dropped"].items()]
         self.page.items([*(dropped or ["Every input is used."]), *notes])
-
-
-def _label(name: str) -> str:
-    """A name that fits on an axis, without the control characters that SVG forbids."""
-    return textwrap.fill("".join(c if c.isprintable() else " " for c in name), 32, max_lines=2)
 
 
 def _listed(values: Any, joint: str = ", ") -> str:

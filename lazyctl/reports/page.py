@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import textwrap
 from collections.abc import Iterable, Sequence
 from html import escape
 
@@ -62,6 +63,11 @@ class Page:
     def save(self, path: str | os.PathLike[str]) -> None:
         with replacing(path) as temporary:
             temporary.write_text("\n".join([*self._parts, "</html>\n"]), "utf-8", "replace")
+
+
+def label(name: str) -> str:
+    """A name that fits on an axis, without the control characters that SVG forbids."""
+    return textwrap.fill("".join(c if c.isprintable() else " " for c in name), 24, max_lines=2)
 
 
 def _tag(name: str, content: object) -> str:

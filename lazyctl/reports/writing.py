@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from lazyctl.identification.diagnosis import Diagnosis
+from lazyctl.identification.scoring import Score
 
 
 def write_report(
@@ -12,10 +13,12 @@ def write_report(
     *,
     title: str = "Identification report",
     notes: Sequence[str] = (),
+    test: Score | None = None,
 ) -> None:
     """Write a diagnosis with its plots as one HTML file, which needs no network.
 
-    `notes`, such as those of `read_log`, are listed in it.
+    `notes`, such as those of `read_log`, are listed in it. `test` is the result of
+    `diagnosis.score` on a separate record.
     """
     from lazyctl.reports.model_report import report_page
 
@@ -24,4 +27,4 @@ def write_report(
             "expected the result of lazyctl.diagnose, or the `diagnosis` of a model that identify "
             f"has just returned; got {type(diagnosis).__name__}"
         )
-    report_page(diagnosis, title, notes).save(path)
+    report_page(diagnosis, title, notes, test).save(path)

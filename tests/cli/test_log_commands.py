@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+import backbones
 import lazyctl
 from lazyctl.cli import app
 from lazyctl.cli.log_options import split_names
@@ -42,8 +43,8 @@ def test_identify_writes_a_model_a_report_and_a_summary_and_replaces_nothing():
     Path("log.html").write_text("mine")
     LOG.assign(Level=LOG.Level.astype(object).mask(TIMES[50] == TIMES, "Bad")).to_csv("log.csv")
     result = run(f"{IDENTIFY} log.csv")
-    assert "idle: dropped" in result.stdout
-    assert "linear ARX model does as well" in result.stdout
+    assert "valve → level: gain 3.333" in result.stdout
+    assert "linear ARX" in result.stdout
     assert "'Bad'" in result.stderr
     assert "Bad" in Path("log-2.html").read_text(encoding="utf-8")
     assert Path("log.html").read_text() == "mine"
@@ -152,3 +153,54 @@ def test_mistakes_get_one_message_and_change_no_file(line, message):
 
 def test_names_split_at_commas_outside_brackets():
     assert split_names(["a, b", "c (m, abs),d\\, e"]) == ["a", "b", "c (m, abs)", "d, e"]
+
+
+def test_identify_obeys_what_is_known_and_scores_a_separate_log():
+    other = steps(200, 7)
+    LOG.assign(Valve=other, Level=first_order(other, 2)).to_csv("other.csv")
+    options = "--signs 'VALVE : level = +,idle=0' --integrating level=no --test other.csv"
+    found = json.loads(run(f"{IDENTIFY} log.csv {options} --json").stdout)
+    valve, idle = found["paths"]
+    assert valve["gain"] == pytest.approx(1 / 0.3, rel=0.02)
+    assert valve["dead_time"] == pytest.approx(10, abs=1)
+    assert (idle["gain"], idle["gain_std"]) == (0, 0)
+    assert found["test"]["outputs"]["level"]["rmse"] < 0.05
+    assert "A separate record" in Path("log.html").read_text(encoding="utf-8")
+    assert lazyctl.load("log.lazy").describe().signs.tolist() == [[1, 0]]
+    text = run(f"{IDENTIFY} log.csv --integrating level --test other.csv --no-report").stdout
+    assert "level integrates" in text and "on the test record" in text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--signs level:valve=+", "as in valve:level=+"),
+        ("--signs valve=up", "INPUT:OUTPUT=+, - or 0"),
+        ("--signs valve=+,valve:level=-", "two signs"),
+        ("--integrating valve", "names from --outputs"),
+        ("--test log.csv", "separate record"),
+        ("--test absent.csv", "no file absent.csv"),
+    ],
+)
+def test_mistakes_in_what_is_known_are_named_before_the_work(options, message):
+    assert message in run(f"{IDENTIFY} log.csv {options}", 1).stderr
+    assert not Path("log.lazy").exists()
+
+
+@pytest.mark.parametrize("kind", ["backbone", "corrected", "paced"])
+def test_models_with_a_state_predict_and_forecast_despite_missing_readings(kind):
+    u = backbones.steps(1500)
+    truth = backbones.answer(backbones.LAGS, u)
+    paced = lazyctl.NARX(y_lags=2, u_lags=2, delay=8, period=4, degree=1)
+    found = paced.fit(u, truth) if kind == "paced" else backbones.linear_model(kind == "corrected")
+    found.save("slow")
+    log = pd.DataFrame({"u": u[:, 0], "y": truth})[:700]
+    log.loc[(log.index % 4 == 0) | (log.index >= 670), "y"] = np.nan
+    log.to_csv("sparse.csv", index=False)
+    for mode in ("", "--free-run"):
+        predicted = table(f"predict sparse.csv --model slow {mode}").y_predicted.to_numpy()
+        np.testing.assert_allclose(predicted[300:], truth[300:700], atol=0.06)
+    # The input stepped ten rows before the last reading, so the plant is far from rest.
+    np.testing.assert_allclose(
+        table("forecast sparse.csv --model slow").y, truth[670:700], atol=0.06
+    )

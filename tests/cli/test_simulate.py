@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import lazyctl
+from backbones import linear_model
 from lazyctl.cli import app
 
 
@@ -101,3 +102,16 @@ def test_a_file_that_does_not_suit_the_plant_is_refused(tmp_path):
 def test_a_law_refuses_a_plant_before_any_tuning():
     said = simulate("van_de_vusse --controller pid --controller inverse").stderr
     assert "OptimalController" in said.splitlines()[-1] and "Tuning a PID" not in said
+
+
+def test_a_saved_model_is_the_plant_and_its_controllers_model(tmp_path):
+    model, path = linear_model(), tmp_path / "tank.lazy"
+    model.save(path)
+    plant = lazyctl.make_plant(model, gain_error=0.3, delay_error=-0.2, steps=300)
+    limits = {"u_min": plant.action_space.low, "u_max": plant.action_space.high}
+    controller = lazyctl.OptimalController(model, **limits, y_scale=plant.metadata["y_scale"])
+    scores = report("--gain-error 0.3 --delay-error -0.2 --steps 300 --seeds 1", path)["optimal"]
+    assert scores["cost"] == pytest.approx(lazyctl.run_loop(plant, controller).scores.cost)
+    assert "--wear is for built-in plants" in simulate("--wear 0.5", path).stderr
+    assert "would be overwritten" in simulate("--csv", path, path).stderr
+    assert "--gain-error is for a saved model" in simulate("ph --gain-error 0.3").stderr
