@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyctl.controllers.timing import Timing, physics_slopes, rest_matrix, usual_drives
+from lazyctl.controllers.timing import Timing, curve_slopes, physics_slopes, rest_matrix, usual_drives
 from lazyctl.kernels.compiler.simd import WIDTH, aligned
 from lazyctl.kernels.estimation.jumps import Jumps
 from lazyctl.kernels.estimation.kalman import Filter
@@ -23,6 +23,7 @@ from lazyctl.models.description import Description
 SLOTS = 256  # of cached local models
 _BIAS_BEATS = 3.2  # the time constant in which a model's passing error is forgotten
 _LEAST_PATIENCE = 20
+_LONGEST_SWAY, _LEAST_SWAY = 500, 1e-3  # steps; a share of the largest
 # How far a plant may change, as deviations: of a gain, a dead time, the speed, and a curve's shape
 _GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.5, 0.27, 0.15, 0.15
 
@@ -207,7 +208,7 @@ class Allocator:
     def _filter(self, block: Block, dynamics: Dynamics, noise: np.ndarray) -> Filter:
         m, timing = len(block.outputs), self.timing
         size, moving, beat = dynamics.size, dynamics.offsets, timing.beats[block.outputs].min()
-        lanes, hypotheses = _lanes(size), (dynamics.gains - moving) * WIDTH
+        lanes, hypotheses = _lanes(size), (2 * dynamics.gains - dynamics.loads - moving) * WIDTH
         effects = [
             [timing.peak(output, beat + delay / 2)[driver] for driver, delay in links]
             for links in [list(zip(block.drivers, block.delays, strict=True))]
@@ -226,6 +227,7 @@ class Allocator:
             rest=rest_matrix(block),
             effects=np.array(effects, float).reshape(m, -1),
             bias_effect=np.array([max(timing.peak(o, beat)[-1], 1.0) for o in block.outputs]),
+            sways=_sways(block, self.horizon),
             change=_change(block, dynamics, beat)[: size - dynamics.gains].copy(),
             noise=noise[block.outputs],
             jacobian=aligned(moving, lanes),
@@ -233,6 +235,17 @@ class Allocator:
             **_vectors(m, 0.0, "activity distrust trend"),
             **_vectors(lanes, 0.0, "row shared gain"),
         )
+
+
+def _sways(block: Block, steps: int) -> np.ndarray:
+    """Disturbances may enter a backbone at any state. Lags take theirs through the outputs."""
+    own, sways = block.transition[:, : block.states], np.zeros((len(block.outputs), block.states))
+    for o, slope in enumerate(curve_slopes(block.sensors)):
+        row, most = own[block.readouts[o]], np.zeros(block.states)
+        for _ in range(min(steps, _LONGEST_SWAY)):
+            most, row = np.maximum(most, np.abs(slope * row)), row @ own
+        sways[o] = np.divide(1, most, where=most > _LEAST_SWAY * most.max(), out=sways[o])
+    return sways
 
 
 def _change(block: Block, dynamics: Dynamics, beat: float) -> np.ndarray:

@@ -29,7 +29,7 @@ RUNNING_STATE = 1  # raise it when a carried field changes: older running state 
 _REVIEW_PERIOD = 50  # steps between looks at a memory that is not ready
 _LEAST_PROBING, _MOST_PROBING = 150, 3000
 _LONGEST_HOLD = 300
-_WIDEST_SPAN = 10  # times the inputs' range in the data
+_WIDEST_SPAN = 4  # times the inputs' range in the data
 _GENTLE = (0.02, 0.1)  # of the span: the least and most probing of a poor model
 _PROBING = ("steps", "draws", "longest_hold", "boldness")  # how far probing has got
 

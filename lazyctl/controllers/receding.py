@@ -84,6 +84,7 @@ def new_mpc(loop: Loop, timing: Timing, rounds: int, *, one_move: bool = False) 
     target.integrating[:] = timing.integrating & (marks[:, :-1].max(axis=1) >= 0)
     economy = Economy(
         target=target,
+        has_gain=timing.has_gain.astype(np.int64),
         u_target=np.full(inputs, np.nan),
         u_cost=np.zeros(inputs),
         gain_doubt=np.zeros((outputs, inputs)),

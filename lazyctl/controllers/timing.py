@@ -17,6 +17,7 @@ _FAR = 4.0  # deviations of the data: a response that goes so far has risen too
 _BEATS, _DEAD_SHARE = 7.0, 0.4  # in a rise time plus this share of the dead time
 _SETTLING = (2.3, 12.0)  # the fewest and most rise times that a horizon covers
 _BACKBONE_REACH = 2.0  # a backbone stays true for longer than local models do
+_GROWING = 1.5  # from one time to twice that time
 _FEWEST_STEPS = 8
 
 
@@ -89,6 +90,7 @@ class Timing:
     settling: np.ndarray  # likewise, as far as it is worth predicting
     beats: np.ndarray
     integrating: np.ndarray
+    has_gain: np.ndarray  # the inputs can hold it away from where it was
     responses: np.ndarray  # (time, output, driver then bias): typical, to a step, with no delay
 
     @classmethod
@@ -98,7 +100,7 @@ class Timing:
         drivers -= outputs
         times = {name: np.ones(outputs) for name in ("first", "last", "rise", "settling", "beats")}
         responses = np.zeros((len(_TIMES), outputs, drivers + 1))
-        integrating = np.zeros(outputs, bool)
+        integrating, has_gain = np.zeros((2, outputs), bool)
         for block in description.blocks:
             steered, links = block.drivers < len(u_span), len(block.drivers)
             delays = block.delays[steered] if steered.any() else np.zeros(1)
@@ -114,16 +116,20 @@ class Timing:
                 responses[:, output, -1] = typical[:, links + o]
                 moved = found[:, :, o, :links][..., steered] * spans
                 rise, settling = _times(moved, _FAR * description.deviation[output])
-                integrating[output] = np.isinf(settling)
-                settling = np.clip(settling, *np.multiply(_SETTLING, rise))
-                settling = _SETTLING[0] * rise if integrating[output] else settling
+                size = np.abs(typical[:, :links][:, steered] * spans).sum(axis=1)
+                integrating[output] = size[-1] > _GROWING * size[:-8].max()
+                has_gain[output] = size[-1] > _SETTLED * size.max()
+                shortest, longest = np.multiply(_SETTLING, rise)
+                # To the loop, a plant that is far slower than it can be moved is an integrator.
+                slow = _times(moved, np.inf)[0] > longest or integrating[output]
+                settling = shortest if slow else np.clip(settling, shortest, longest)
                 beat = float(block.period)
                 if len(block.readouts):
                     beat = max((rise + _DEAD_SHARE * delays.mean()) / _BEATS, 1.0)
                     settling *= _BACKBONE_REACH
                 times["rise"][output], times["settling"][output] = rise, settling
                 times["beats"][output] = beat
-        return cls(u_span.copy(), integrating=integrating, responses=responses, **times)
+        return cls(u_span.copy(), integrating=integrating, has_gain=has_gain, responses=responses, **times)
 
     @property
     def beat(self) -> float:
@@ -158,5 +164,4 @@ def _times(moved: np.ndarray, far: float) -> tuple[float, float]:
     rise = _TIMES[np.argmax(size >= np.minimum(_RISEN * peak, far or np.inf), axis=1)]
     unsettled = np.abs(moved - moved[:, -1:]).sum(axis=2) > _SETTLED * peak
     settling = _TIMES[-1 - np.argmax(unsettled[:, ::-1], axis=1)] * unsettled.any(axis=1)
-    typical = float(np.median(settling))
-    return float(np.median(rise)), typical if typical < _TIMES[-1] / 2 else np.inf
+    return float(np.median(rise)), float(np.median(settling))

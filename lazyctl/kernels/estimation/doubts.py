@@ -26,6 +26,9 @@ from lazyctl.kernels.prediction.dynamics import (
 
 _LOAD_ODDS, _OFFSET_ODDS = 0.008, 0.0017  # of a jump, per beat
 _LOAD_JUMP, _OFFSET_JUMP = 0.06, 0.08  # deviations, in spans and y_scales
+_KICK_ODDS, _KICK = 1e-4, 3.0  # likewise, of a brief load: its size is in spans for a beat
+_OFFSET_FADING = 0.01  # the share of the model's error that the offsets may take
+_INNER, _INNER_WANDER = 0.1, 1.0  # likewise the states; and their drift, over the loads'
 _ONSETS, _CALM = 0.65, 6.0  # beats between a load's onsets; how much rarer jumps are in motion
 _FIRST_LOAD = 0.03  # its deviation at a start, in spans
 _LEAST_WANDER, _MOST_WANDER, _WANDER_RATE = 6e-05, 0.009, 0.3
@@ -144,6 +147,11 @@ def add_doubts(kalman: Filter, tape: Tape, y_scale: Vector, caution: float, lear
         error, y, bias = _model_error(kalman, o, caution), block.states + o, block.biases + o
         covariance[y, y] += _PASSING * error * (1 / beat if block.paced[y] else beat)
         covariance[bias, bias] += _LINGERING * error / beat / kalman.bias_effect[o] ** 2
+        between = _INNER * error + _INNER_WANDER * (kalman.wander * y_scale[block.outputs[o]]) ** 2
+        for j in range(block.states):
+            covariance[j, j] += between * kalman.sways[o, j] ** 2 / beat
+        offset = block.offsets + o
+        covariance[offset, offset] += _OFFSET_FADING * error / beat
         distrust = max(distrust, kalman.distrust[o])
         relative = max(relative, error / y_scale[block.outputs[o]] ** 2)
     drift = (kalman.wander / caution) ** 2 / beat
@@ -159,14 +167,19 @@ def add_doubts(kalman: Filter, tape: Tape, y_scale: Vector, caution: float, lear
             for j in range(len(kalman.change)):
                 covariance[block.gains + i, block.gains + j] += opening * kalman.change[i, j]
     calm = 1 / (1 + _CALM * moving) ** 2 / caution**2
-    for kind in range(block.gains - block.offsets):
+    kinds, signatures = block.gains - block.offsets, kalman.jumps.signatures
+    for kind in range(len(kalman.jumps.chances) // WIDTH):
         size, odds, stride = _LOAD_JUMP, _LOAD_ODDS, int(_ONSETS * beat + 0.99)
         if kind < len(block.outputs):  # it shows at once, so its onset must be exact
             size, odds, stride = _OFFSET_JUMP * y_scale[block.outputs[kind]], _OFFSET_ODDS, 1
         if kalman.clock % stride == 0:
             h = kind * WIDTH + kalman.clock // stride % WIDTH
             retire(kalman.jumps, h, covariance, block.size)
-            suppose(kalman.jumps, h, block.offsets + kind, size, odds * calm * stride / beat)
+            suppose(kalman.jumps, h, (odds if kind < kinds else _KICK_ODDS) * calm * stride / beat)
+            if kind < kinds:
+                signatures[block.offsets + kind, h] = size
+            for j in range(block.biases * (kind >= kinds)):  # a load that acted for one step
+                signatures[j, h] = _KICK * beat * kalman.jacobian[j, block.loads + kind - kinds]
     kalman.clock += 1
 
 

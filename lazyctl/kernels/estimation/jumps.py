@@ -20,7 +20,7 @@ class Jumps(Struct):
     """Hypothesis kind * WIDTH + lane says that disturbance `kind` jumped at that lane's onset."""
 
     signatures: Matrix = carried()  # (state, hypothesis)
-    priors: Vector = carried()  # its odds, over the deviation expected of its size
+    priors: Vector = carried()  # its odds
     precisions: Vector = carried()  # of its size
     evidence: Vector = carried()  # its size, times that precision
     chances: Vector = carried()
@@ -56,10 +56,11 @@ def retire(jumps: Jumps, old: int, covariance: Matrix, size: int) -> None:
 
 
 @kernel
-def suppose(jumps: Jumps, h: int, state: int, deviation: float, odds: float) -> None:
+def suppose(jumps: Jumps, h: int, odds: float) -> None:
+    """Begin a hypothesis. Give it the signature of a jump of one deviation."""
     for j in range(len(jumps.signatures)):
         jumps.signatures[j, h] = 0.0
-    jumps.signatures[state, h], jumps.priors[h] = deviation, odds
+    jumps.priors[h] = odds
     jumps.precisions[h], jumps.evidence[h], jumps.chances[h] = 1.0, 0.0, 0.0
 
 

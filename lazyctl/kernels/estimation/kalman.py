@@ -25,6 +25,7 @@ class Filter(Struct):
     rest: Matrix  # (state, outputs then drives then 1): the states at a rest
     effects: Matrix  # (output, link): of a unit move of the driver, soon after its dead time
     bias_effect: Vector  # per output: of a unit bias, after a beat
+    sways: Matrix  # (output, state): the inverse of the most that a unit of it moves the output
     change: Matrix  # the covariance of a changed plant's gains, lateness, speed and remaps
     stale: bool = carried(True)  # it must start afresh at the next reading
     clock: int = carried(0)  # steps since it started

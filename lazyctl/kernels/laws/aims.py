@@ -3,7 +3,7 @@
 import math
 
 from lazyctl.kernels.compiler.jit import kernel, shared_kernel
-from lazyctl.kernels.compiler.struct import Matrix, Struct, Vector
+from lazyctl.kernels.compiler.struct import Indices, Matrix, Struct, Vector
 from lazyctl.kernels.estimation.kalman import expect
 from lazyctl.kernels.laws.programme import Programme
 from lazyctl.kernels.laws.target import Target, solve_target
@@ -22,6 +22,7 @@ class Economy(Struct):
     u_target: Vector
     u_cost: Vector
     gain_doubt: Matrix
+    has_gain: Indices  # per output: 0 if the inputs have no steady effect on it
     back_off: float = 0.0  # from the output limits, in deviations of a predicted reading
 
 
@@ -89,7 +90,7 @@ def find_target(loop: Loop, law: Programme, economy: Economy) -> None:
         before = rate * expected[law.steps[last - rate], output]
         stretch = loop.horizon / (loop.horizon - law.steps[last - 1]) if rate else 1.0
         target.y[output] = stretch * (expected[loop.horizon, output] - before) / scale
-        if not controlled(loop, output):
+        if not (controlled(loop, output) and economy.has_gain[output]):
             target.y[output] = math.nan
         target.y_min[output] = law.floors[output] / scale
         target.y_max[output] = law.ceilings[output] / scale
@@ -112,7 +113,7 @@ def follow_target(loop: Loop, law: Programme, economy: Economy) -> None:
     target, marks = economy.target, law.sensitivity.marks
     for row in range(len(law.steps)):
         output = law.outputs[row]
-        if controlled(loop, output) and not target.integrating[output]:
+        if not (math.isnan(target.y[output]) or target.integrating[output]):
             best = target.y_best[output] * loop.y_scale[output]
             law.aims[row] += best - law.aims[marks[output, loop.horizon]]
             law.floors[output] = min(law.floors[output], best)

@@ -126,7 +126,7 @@ def _choose_level(loop: Loop, mpc: MPC, i: int) -> None:
     """Try holding an input for its dwell at its level, and at those around its relaxed plan."""
     law, last, least, chosen = mpc.programme, loop.u_last[i], math.inf, loop.u_last[i]
     _copy_knots(law.knots, mpc.relaxed)
-    dwell, mean = max(int(loop.min_dwell[i]), int(loop.beat)), 0.0
+    dwell, mean = max(int(loop.min_dwell[i]), 1), 0.0
     for step in range(min(dwell, loop.horizon)):
         mean += loop.tape.drivers[i, loop.tape.now + step] / min(dwell, loop.horizon)
     below, above = -math.inf, math.inf

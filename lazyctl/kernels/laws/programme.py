@@ -19,6 +19,7 @@ from lazyctl.kernels.step.state import Loop, blocks, in_use, roll
 
 _REWEIGHTINGS = 3
 _STIFFNESS = 3e3  # of the soft output limits, against a tracking cost of slope 1
+_FAMILIAR, _STRANGE = 2.0, 0.05  # a novelty; the error that a beat far beyond it counts as
 _PULL, _SMALL_GAP = 0.03, 0.02  # per beat, on an input's distance from its target; and its s
 SMALL_STEP = 0.02  # of the span: a change that the linearisation foresees well enough
 
@@ -107,9 +108,12 @@ def _held(loop: Loop, law: Programme, k: int) -> float:
 @shared_kernel
 def cost_of(loop: Loop, law: Programme) -> float:
     """Of the plan last tried."""
-    cost = 0.0
+    cost, block = 0.0, in_use(loop, 0).block
     for row in range(len(law.steps)):
         output = law.outputs[row]
+        if not len(block.sensors):  # a trust region: far from their data, local models are guesses
+            novelty = max(block.novelties[law.steps[row]], _FAMILIAR)
+            cost += law.durations[row] * _STRANGE * (1 - _FAMILIAR / novelty) / len(loop.y)
         y, scale = loop.tape.expected[law.steps[row], output], loop.y_scale[output]
         beyond = max(y - law.ceilings[output], law.floors[output] - y, 0.0) / scale
         error = law.weights[output] * _soft((y - law.aims[row]) / scale, law.small_error)
@@ -118,7 +122,7 @@ def cost_of(loop: Loop, law: Programme) -> float:
         for k in range(len(law.times)):
             move = _move(loop, law, i, k)
             cost += _soft(law.move_price * law.move_weights[i] * move, law.small_move)
-            cost += 0.5 * law.firmness * move * move
+            cost += 0.5 * law.firmness * law.move_weights[i] * move * move
             if not math.isnan(law.rests[i]):
                 gap = (law.knots[i, k] - law.rests[i]) / loop.u_span[i]
                 cost += _PULL * _held(loop, law, k) * _soft(gap, _SMALL_GAP)
@@ -190,7 +194,8 @@ def _price_inputs(loop: Loop, law: Programme) -> None:
         for k in range(len(law.times)):
             unknown, move = i * len(law.times) + k, _move(loop, law, i, k)
             changed = move + x[unknown] - (x[unknown - 1] if k else 0.0)
-            weight = price**2 / math.sqrt((price * changed) ** 2 + law.small_move**2) + law.firmness
+            weight = price**2 / math.sqrt((price * changed) ** 2 + law.small_move**2)
+            weight += law.firmness * law.move_weights[i]
             qp.hessian[unknown, unknown] += weight + 1e-9
             qp.hessian[unknown, size] += weight * move
             if k:
