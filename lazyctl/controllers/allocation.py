@@ -89,7 +89,9 @@ class Allocator:
                 resolution=np.full(outputs, np.inf),
                 periods=np.array(periods, float),
                 **_vectors(outputs, 0.0, "repeats changes missed frozen pegged spikes"),
-                **_vectors(outputs, 0.0, "waited gaps regular"),
+                **_vectors(outputs, 0.0, "waited gaps regular count"),
+                noise=noise.copy(),
+                taken=np.zeros((2, outputs)),
             ),
             probe=Probe(
                 longest_hold=min(max(self.horizon, 15 + delay), 25 + delay),
@@ -232,7 +234,7 @@ class Allocator:
             noise=noise[block.outputs],
             jacobian=aligned(moving, lanes),
             product=aligned(moving, lanes),
-            **_vectors(m, 0.0, "activity distrust trend"),
+            **_vectors(m, 0.0, "activity distrust misfit trend"),
             **_vectors(lanes, 0.0, "row shared gain"),
         )
 

@@ -205,7 +205,7 @@ class Commissioning(Saveable):
             self._loop.stage = REFUSED
             return
         loop = self._loop
-        Carried({"": loop.sensors}).restore(before.snapshot())
+        Carried({"": loop.sensors}).restore(before.snapshot() | {".noise": loop.sensors.noise})
         past = min(loop.tape.now, old.tape.now)
         loop.tape.drivers[:] = old.tape.drivers[:, [old.tape.now]]
         loop.tape.drivers[:, : loop.tape.now - past] = old.tape.drivers[:, :1]

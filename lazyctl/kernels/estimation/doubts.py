@@ -39,7 +39,10 @@ _FULL_MOTION = 0.09  # of y_scale in a beat
 _AFTERGLOW = 0.7  # the share of a movement that still counts a beat later
 _FIRST_DISTRUST, _LEAST_DISTRUST = 0.05, 0.025
 _PASSING, _LINGERING, _LASTING = 1.0, 0.03, 0.04  # the model's error in y, the bias and the loads
-_NOISE_RATE, _DISTRUST_RATE = 0.01, 0.02
+_TAILS, _ASTRAY, _ASTRAY_LOAD = 0.19, 1.0, 5.0  # shares of a wild error
+_MISFIT_RATE = 0.2
+_RUN = 1.5  # a trend, in deviations
+_DISTRUST_RATE = 0.02
 _CHANGE_RATE = 0.44  # of `Filter.change`, per beat of full motion and unit of squared distrust
 _FIRST_CHANGE = 0.011
 _LEAST_GAIN, _MOST_SPEED = 0.15, 0.5  # shares of the commissioned model's
@@ -86,6 +89,7 @@ def restart(kalman: Filter, tape: Tape, y: Vector) -> None:
     forget_jumps(kalman.jumps)
     fill(kalman.activity, 0.0)
     fill(kalman.trend, 0.0)
+    fill(kalman.misfit, 0.0)
     fill(kalman.distrust, _FIRST_DISTRUST)
     kalman.clock, kalman.wander, kalman.stale = 0, _LEAST_WANDER, False
 
@@ -183,29 +187,46 @@ def add_doubts(kalman: Filter, tape: Tape, y_scale: Vector, caution: float, lear
     kalman.clock += 1
 
 
+@kernel
+def allow_for(kalman: Filter, o: int, excess: float, moving: float) -> bool:
+    """Widen the doubts by the excess of a wild error's square. False if there is none.
+
+    A model's errors have long tails, so one in motion is no proof of a jump. And a run of them is
+    a disturbance that entered where no jump was supposed.
+    """
+    if not excess > 0:
+        return False
+    block, covariance = kalman.block, kalman.covariance
+    covariance[block.states + o, block.states + o] += _TAILS * moving * excess
+    if abs(kalman.trend[o]) > _RUN and len(block.sensors):
+        effect = 1e-100
+        for j in range(block.states):
+            covariance[j, j] += _ASTRAY * excess * kalman.sways[o, j] ** 2
+        for link in range(len(block.drivers)):
+            effect += abs(kalman.effects[o, link] * block.shares[link])
+        covariance[block.loads, block.loads] += min(_ASTRAY_LOAD * excess / effect**2, _LOAD_JUMP**2)
+    return True
+
+
 @shared_kernel
 def adapt(
     kalman: Filter,
     o: int,
     error: float,
     variance: float,
-    least_noise: float,
     moving: float,
     gap: float,
 ) -> None:
     """Learn from an innovation, `gap` steps after the last.
 
-    Large ones are blamed on the model in motion, and on the sensor at rest. A run of one sign means
-    that the loads drift faster than was thought.
+    Large ones in motion are blamed on the model. A run of one sign means that
+    the loads drift faster than was thought.
     """
     deviations, beats = error / math.sqrt(variance), min(gap / kalman.beat, 1.0)
     doubt = _model_error(kalman, o, 1.0)
     blame = doubt / (doubt + kalman.noise[o])
-    # The logarithm of a squared normal variable has a mean of -1.27.
-    surprise = clip(math.log(deviations * deviations + 1e-300) + 1.27, -6.0, 6.0)
-    sensed = (1 - moving) * (kalman.noise[o] / variance) ** 2
-    noise = kalman.noise[o] * math.exp(_NOISE_RATE * sensed * surprise)
-    kalman.noise[o] = max(noise, least_noise)
+    missed = max(abs(error) - 2 * math.sqrt(kalman.noise[o]), 0.0) * moving
+    kalman.misfit[o] += _MISFIT_RATE * beats * (missed - kalman.misfit[o])
     # Averaged over a beat, the innovations show what noise hides in each.
     bounded = clip(deviations, -3.0, 3.0)
     lagging = bounded * kalman.trend[o]

@@ -31,9 +31,10 @@ class Filter(Struct):
     clock: int = carried(0)  # steps since it started
     wander: float = carried(0.0)  # the loads' drift, in spans per root of a beat
     # Per output
-    noise: Vector = carried()  # a reading's variance
+    noise: Vector = carried()  # a reading's variance, as its sensor last had it
     activity: Vector = carried()  # how far the output has lately been moved in a beat
     distrust: Vector = carried()  # the model's error, as a share of that movement
+    misfit: Vector = carried()  # the recent size of the innovations in motion, beyond noise
     trend: Vector = carried()  # the recent mean of the innovations, in deviations
     # Scratch
     jacobian: Matrix = carried()  # of the states before the offsets; the others stay as they are

@@ -3,13 +3,16 @@
 import math
 
 from lazyctl.kernels.compiler.jit import kernel
-from lazyctl.kernels.compiler.struct import Struct, Vector, carried
+from lazyctl.kernels.compiler.struct import Matrix, Struct, Vector, carried
+from lazyctl.kernels.linalg.algebra import clip
 from lazyctl.kernels.regression.query import LARGEST
 
 _LONGEST_SPIKE = 3  # for readings a whole y_scale out; nearer ones are believed the second time
 _LIVELY = 20  # a sensor that changed this many times in a row does not repeat itself by chance
 _SPIKE_DEVIATIONS, _SPIKE_SHARE = 10.0, 0.15  # a spike exceeds both; the share is of y_scale
 _FROZEN_SHARE = 0.03
+_NOISE_RATE, _FIRST_NOISE_RATE = 0.01, 0.06
+_LEAST_NOISE = 1e-4  # of y_scale
 _REGULAR, _OVERDUE = (
     4,
     2.5,
@@ -29,6 +32,9 @@ class Sensors(Struct):
     frozen: Vector = carried()  # 1 until the reading changes
     pegged: Vector = carried()  # 1 or -1 if the reading is at the top or bottom of all seen
     spikes: Vector = carried()  # in a row
+    noise: Vector = carried()  # a reading's variance
+    taken: Matrix = carried()  # (2, output): the last readings that the estimator took
+    count: Vector = carried()  # of those
     periods: Vector = carried()  # the steps from one new reading to the next
     waited: Vector = carried()  # steps since the last new reading
     gaps: Vector = carried()  # the steps before that one
@@ -76,6 +82,23 @@ def note(sensors: Sensors, output: int, reading: float, low: float, high: float)
 def quantum(sensors: Sensors, output: int, scale: float) -> float:
     """The sensor's step size. A plant that has only made large moves is not a coarse sensor."""
     return min(sensors.resolution[output], 0.05 * scale)
+
+
+@kernel
+def measure_noise(sensors: Sensors, output: int, scale: float, moving: float) -> None:
+    """From the last reading's second difference, which needs no model. Motion would add to it."""
+    reading, taken, noise = sensors.last[output], sensors.taken, sensors.noise[output]
+    bend = reading - 2 * taken[0, output] + taken[1, output]
+    taken[0, output], taken[1, output] = reading, taken[0, output]
+    sensors.count[output] += 1
+    if sensors.count[output] > 2:
+        # The logarithm of a squared normal variable has a mean of -1.27.
+        excess = clip(math.log(bend * bend / (6 * noise) + 1e-300) + 1.27, -6.0, 6.0)
+        rate = max(_NOISE_RATE, _FIRST_NOISE_RATE / (1 + sensors.count[output] / 20))
+        noise *= math.exp(rate * (1 - moving) * excess)
+    coarse = sensors.repeats[output] > 0  # or its smallest change so far means little
+    least = (_LEAST_NOISE * scale) ** 2 + coarse * quantum(sensors, output, scale) ** 2 / 12
+    sensors.noise[output] = max(noise, least)
 
 
 @kernel

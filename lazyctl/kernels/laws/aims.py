@@ -11,7 +11,8 @@ from lazyctl.kernels.linalg.algebra import clip
 from lazyctl.kernels.step.state import HELD, Loop, blocks, caution, controlled, in_use
 from lazyctl.kernels.step.update import FOREIGN
 
-_PER_DISTRUST, _PER_NOVELTY = 1.5, 0.3  # move suppression that doubt adds
+_PER_MISFIT, _PER_NOVELTY = 40.0, 0.3  # move suppression that doubt adds
+_MOST_MISFIT = 0.3  # of y_scale
 
 
 class Economy(Struct):
@@ -29,7 +30,7 @@ class Economy(Struct):
 @shared_kernel
 def set_aims(loop: Loop, law: Programme) -> None:
     """From the set-points and limits. The plan must have been tried."""
-    expected, distrust, novelty = loop.tape.expected, 0.0, 0.0
+    expected, misfit, novelty = loop.tape.expected, 0.0, 0.0
     for output in range(len(loop.y)):
         active = controlled(loop, output)
         law.weights[output] = law.error_weight * loop.y_weights[output] * active
@@ -49,9 +50,9 @@ def set_aims(loop: Loop, law: Programme) -> None:
     for b in range(blocks(loop)):
         kalman = in_use(loop, b)
         novelty = max(novelty, kalman.block.novelties[0] * (not len(kalman.block.sensors)))
-        for share in kalman.distrust:
-            distrust = max(distrust, share)
-    law.firmness = law.suppression * caution(loop) ** 2 + _PER_DISTRUST * distrust**2
+        for o in range(len(kalman.misfit)):
+            misfit = max(misfit, kalman.misfit[o] / loop.y_scale[kalman.block.outputs[o]])
+    law.firmness = law.suppression * caution(loop) ** 2 + _PER_MISFIT * min(misfit, _MOST_MISFIT)
     if novelty > FOREIGN:
         law.firmness += _PER_NOVELTY * min(novelty, 10.0)
 

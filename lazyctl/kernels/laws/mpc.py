@@ -27,7 +27,7 @@ from lazyctl.kernels.step.state import (
 )
 
 USUAL_ROUNDS = 4
-_FAR_OFF, _STRIDE = 0.1, 0.25  # of y_scale; of the span
+_FAR_OFF, _LEAP = 0.1, 0.25  # of y_scale; of the span
 _WORTHWHILE, _SMALL_COST = 0.01, 0.025  # a round must save this share of the cost, plus a little
 
 
@@ -108,7 +108,7 @@ def _try_further(loop: Loop, mpc: MPC, cost: float) -> None:
             aim = law.aims[law.sensitivity.marks[output, loop.horizon]]
             error = (aim - loop.tape.expected[loop.horizon, output]) / loop.y_scale[output]
             push += loop.signs[output, i] * error * (law.weights[output] > 0)
-        stride = math.copysign(_STRIDE * loop.u_span[i], push) if abs(push) > _FAR_OFF else 0.0
+        stride = math.copysign(_LEAP * loop.u_span[i], push) if abs(push) > _FAR_OFF else 0.0
         moved |= stride * at_bound(loop, i, law.knots[i, -1]) <= 0 and stride != 0
         for k in range(len(law.times)):
             mpc.start[i, k] = law.knots[i, k] + stride

@@ -19,7 +19,6 @@ from lazyctl.kernels.step.state import Loop, blocks, in_use, roll
 
 _REWEIGHTINGS = 3
 _STIFFNESS = 3e3  # of the soft output limits, against a tracking cost of slope 1
-_FAMILIAR, _STRANGE = 2.0, 0.05  # a novelty; the error that a beat far beyond it counts as
 _PULL, _SMALL_GAP = 0.03, 0.02  # per beat, on an input's distance from its target; and its s
 SMALL_STEP = 0.02  # of the span: a change that the linearisation foresees well enough
 
@@ -108,12 +107,9 @@ def _held(loop: Loop, law: Programme, k: int) -> float:
 @shared_kernel
 def cost_of(loop: Loop, law: Programme) -> float:
     """Of the plan last tried."""
-    cost, block = 0.0, in_use(loop, 0).block
+    cost = 0.0
     for row in range(len(law.steps)):
         output = law.outputs[row]
-        if not len(block.sensors):  # a trust region: far from their data, local models are guesses
-            novelty = max(block.novelties[law.steps[row]], _FAMILIAR)
-            cost += law.durations[row] * _STRANGE * (1 - _FAMILIAR / novelty) / len(loop.y)
         y, scale = loop.tape.expected[law.steps[row], output], loop.y_scale[output]
         beyond = max(y - law.ceilings[output], law.floors[output] - y, 0.0) / scale
         error = law.weights[output] * _soft((y - law.aims[row]) / scale, law.small_error)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from lazyctl.kernels.compiler.jit import kernel, shared_kernel
-from lazyctl.kernels.estimation.doubts import adapt, add_doubts, bound_changes, motion, restart
+from lazyctl.kernels.estimation.doubts import adapt, add_doubts, allow_for, bound_changes, motion, restart
 from lazyctl.kernels.estimation.kalman import Filter, correct, expect, predict
-from lazyctl.kernels.estimation.sensors import credible, quantum
+from lazyctl.kernels.estimation.sensors import credible, measure_noise
 from lazyctl.kernels.linalg.algebra import clip, fill
 from lazyctl.kernels.prediction.curves import on_curve
 from lazyctl.kernels.prediction.dynamics import begin, reading_of
@@ -23,12 +23,8 @@ from lazyctl.kernels.step.state import (
 )
 
 FOREIGN = 3.0  # the novelty that counts as outside the data
-TAKE_OVER, GIVE_UP = 3.0, -15.0  # the learned model's leads
-_LONGEST_LEAD = 10.0
-_USUAL, _TAILS = (
-    9.0,
-    0.19,
-)  # a squared error, over its variance; the share beyond that is the model's
+_TAKE_OVER, _LONGEST_LEAD, GIVE_UP = 2.0, 10.0, -15.0  # the learned model's leads
+_USUAL = 9.0  # a squared error, over its variance
 _NOTABLE_CHANGE = 0.3  # in the logarithm of a gain
 
 
@@ -52,12 +48,12 @@ def estimate(loop: Loop) -> None:
         for o in range(len(acting.noise)):
             output = acting.block.outputs[o]
             if not (fresh or math.isnan(loop.y[output])):
-                _take_reading(loop, acting, rival, o, racing, learns)
+                _take_reading(loop, acting, rival, o, racing)
         if learns:
             bound_changes(loop.filters[blocks(loop) + b], loop.tape)
         if acting.block.novelties[0] > FOREIGN and not acting.stale:
             loop.flags |= OUTSIDE_DATA
-    if race.lead > TAKE_OVER or race.lead < 0:
+    if race.lead > _TAKE_OVER or race.lead < 0:
         race.winner = int(race.lead > 0)
     for b in range(blocks(loop)):
         block = in_use(loop, b).block
@@ -124,6 +120,7 @@ def _advance(loop: Loop, kalman: Filter, learns: bool) -> bool:
 def _innovation(loop: Loop, kalman: Filter, o: int) -> tuple[float, float]:
     """A reading's error and its variance. After a start or a gap, any error is to be expected."""
     block, output = kalman.block, kalman.block.outputs[o]
+    kalman.noise[o] = loop.sensors.noise[output]
     expected, variance = expect(kalman, o)
     error = loop.y[output] - expected
     assumed = kalman.clock <= loop.race.span or loop.missing[output] > loop.ride_through
@@ -135,20 +132,18 @@ def _innovation(loop: Loop, kalman: Filter, o: int) -> tuple[float, float]:
 
 
 @kernel
-def _correct(
-    loop: Loop, kalman: Filter, o: int, error: float, variance: float, learns: bool
-) -> None:
-    """A model's errors have long tails: in motion, a wild one is no proof of a jump."""
-    excess = (error * error - _USUAL * variance) * motion(kalman, loop.y_scale) * _TAILS
-    if excess > 0:
-        kalman.covariance[kalman.block.states + o, kalman.block.states + o] += excess
+def _correct(loop: Loop, kalman: Filter, o: int, error: float, variance: float) -> None:
+    moving = motion(kalman, loop.y_scale)
+    if allow_for(kalman, o, error * error - _USUAL * variance, moving):
         variance = expect(kalman, o)[1]
-    correct(kalman, error, variance, learns)
+    correct(kalman, error, variance, informative(loop))
+    gap = loop.sensors.periods[kalman.block.outputs[o]]
+    adapt(kalman, o, error, variance, moving, gap)
 
 
 @kernel
 def _take_reading(
-    loop: Loop, acting: Filter, rival: Filter, o: int, racing: bool, learns: bool
+    loop: Loop, acting: Filter, rival: Filter, o: int, racing: bool
 ) -> None:
     output, sensors, moved = acting.block.outputs[o], loop.sensors, 0.0
     scale = loop.y_scale[output]
@@ -159,17 +154,13 @@ def _take_reading(
     if not credible(sensors, output, error, variance, scale, moved, acting.beat):
         loop.y[output] = np.nan
         return
-    coarse = sensors.repeats[output] > 0  # or its smallest change so far means little
-    least_noise = (1e-4 * scale) ** 2 + coarse * quantum(sensors, output, scale) ** 2 / 12
-    gap = sensors.periods[output]
-    _correct(loop, acting, o, error, variance, learns)
-    adapt(acting, o, error, variance, least_noise, motion(acting, loop.y_scale), gap)
+    measure_noise(sensors, output, scale, motion(acting, loop.y_scale))
+    _correct(loop, acting, o, error, variance)
     after = reading_of(acting.block, acting.block.estimate, o)[0]
     loop.watch.corrected[output] += after - (loop.y[output] - error)
     if racing:
         other, spread = _innovation(loop, rival, o)
-        _correct(loop, rival, o, other, spread, learns)
-        adapt(rival, o, other, spread, least_noise, motion(rival, loop.y_scale), gap)
+        _correct(loop, rival, o, other, spread)
         # As a log-likelihood ratio while both errors are usual, and never more than 1.
         ahead = (other**2 - error**2) / (2 * min(variance, spread) + other**2 + error**2)
         lead = loop.race.lead + (ahead if loop.race.winner else -ahead)
