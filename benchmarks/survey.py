@@ -5,7 +5,7 @@ Sets
   units   14 coupled units, from 2x2 to 8x8
 
 Cost, error and travel are ratios to those of a filtered PID tuned with hindsight on that very run.
-"Backbone" is the cost of the same controller on the transfer functions alone, with no local models.
+"Backbone" is the cost of the same law on the transfer functions alone, with no lazy learning.
 """
 
 import argparse
@@ -21,12 +21,15 @@ from matplotlib.figure import Figure
 
 import lazyctl
 from hindsight_pid import best_pid, cautious_pi
+from lazyctl.identification.backbone_fit import fit_backbone
+from lazyctl.models.narx import model_on_backbone
 from lazyctl.plots.style import COLOURS, lighten
+from lazyctl.tapes.record import read_record
 from survey_plants import Array, Loop, loops, units
 from survey_runs import U_SPAN, closed_run, costs, logged, run_script
 
 PLOT = Path(__file__).parents[1] / "docs" / "survey.png"
-Fit = Callable[[Array, Array], Any]  # from a log (u, y) to a model
+Fit = Callable[[Array, Array], Any]  # from a log (u, y) to a controller
 
 
 class Result(NamedTuple):
@@ -40,18 +43,24 @@ def log(loop: Loop) -> tuple[Array, Array]:
     return logged(loop, cautious_pi)
 
 
-def identified(u: Array, y: Array) -> Any:
-    return lazyctl.identify(u, y, jobs=1)
+def defaults(u: Array, y: Array) -> Any:
+    return lazyctl.OptimalController(lazyctl.identify(u, y, jobs=1), u_min=0, u_max=U_SPAN)
 
 
-FITS = {"lazyctl": identified}
+def backbone_alone(u: Array, y: Array) -> Any:
+    backbone = fit_backbone(read_record(u, y))
+    model = model_on_backbone(backbone, u, y, corrected=[False] * len(backbone))
+    return lazyctl.OptimalController(model, u_min=0, u_max=U_SPAN, learn=False)
 
 
-def score(loop: Loop, fit: Fit = identified) -> Result:
+FITS = {"lazyctl": defaults, "backbone": backbone_alone}
+
+
+def score(loop: Loop, fit: Fit = defaults) -> Result:
     pid, (u, y), start = best_pid(loop), log(loop), time.process_time()
     try:
         with warnings.catch_warnings(action="ignore"):
-            controller = lazyctl.OptimalController(fit(u, y), u_min=0, u_max=U_SPAN)
+            controller = fit(u, y)
     except ValueError as refusal:
         print(f"{loop.name} refused: {refusal}")
         return Result(np.inf, np.inf, np.inf, 0.0)
@@ -103,7 +112,7 @@ def plot(found: dict[str, tuple[list[Loop], Array]], labels: list[str]) -> Figur
         axis.set(title=name, xscale="log", xlabel="samples in the plant's residence time")
         axis.xaxis.set_major_formatter("{x:g}")
         lighten(axis)
-    axes[0].set(ylabel="cost over the best PID's", ylim=(0, None))
+    axes[0].set(ylabel="cost over the best PID's", ylim=(0, 1.05 * axes[0].get_ylim()[1]))
     axes[0].legend(frameon=False)
     return figure
 
