@@ -1,0 +1,9 @@
+import pytest
+
+from operation import CASES
+from rigs import shortfalls
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_unit_is_run_as_asked(case):
+    assert shortfalls(case(0)) == {}
