@@ -78,7 +78,7 @@ class Agent:
             idle = np.clip(0.0, controller.u_min, controller.u_max)
             controller.reset(u=self._action(idle).ravel())
         y = as_numbers(observation, "observation").ravel()
-        action = self._action(controller.step(y, setpoint, applied=self._applied))  # type: ignore[arg-type]
+        action = self._action(controller.step(y, setpoint, applied=self._applied))
         self._applied = None if done else action.astype(float).ravel()
         return action[()] if self._scalar else action
 

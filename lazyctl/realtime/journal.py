@@ -110,8 +110,9 @@ class Journal:
 
 
 def _estimates(controller: Controller) -> list[Any]:
-    loads = controller.loads
-    numbers = np.concatenate([loads.u, loads.y, controller.prediction_error]).tolist()
+    loads, errors = controller.loads, controller.prediction_error
+    assert loads is not None and errors is not None  # the pilot has opened its channels
+    numbers = np.concatenate([loads.u, loads.y, errors]).tolist()
     return [*numbers, controller.model_in_use]
 
 

@@ -25,7 +25,8 @@ class Pilot:
     ) -> None:
         self.controller, model = controller, controller.model
         self.tracks = setpoint is not None or first.setpoint is not None
-        if needs_setpoint(controller) and not self.tracks:
+        only_zones = not np.any(getattr(controller, "y_weights", 1))
+        if needs_setpoint(controller) and not (self.tracks or only_zones):
             raise ValueError("there is no set-point: pass setpoint=, or put one in the Reading")
         internals.open_channels(controller, np.size(first.y), np.size(first.u), _width(first.d))
         self.names: dict[str, Sequence[str]] = {

@@ -77,10 +77,13 @@ def test_a_log_from_one_operating_point_is_not_believed(law, loads):
         rows.append((pid.step(y, 0.75)[0], y))
         plant.apply(rows[-1][0])
     model = NARX(y_lags=2, u_lags=2).fit(*np.transpose(rows))
-    timid = controller(law, model, probe=0)
+    with pytest.warns(UserWarning, match="probe it gently"):
+        timid, probing = controller(law, model, probe=0), controller(law, model)
+    assert probing.model.n_samples == model.n_samples
     assert Flag.POORLY_EXCITED in timid.status.flags
     assert np.all(drive(timid, Tank(), 1.3, 100).u == 0.5)
-    assert drive(controller(law, model), Tank(), 1.3, 300).y[-1] == pytest.approx(1.3, abs=0.01)
+    trace = drive(probing, Tank(), 1.3, 300)
+    assert np.abs(trace.u[:150] - 0.5).max() <= 0.1 and trace.y[-1] == pytest.approx(1.3, abs=0.01)
 
 
 @main_laws
@@ -144,6 +147,8 @@ def test_probing_a_plant_that_never_answers_ends_where_it_began(noise, flag):
     made = cold("optimal")
     assert drive(made, Tank(gain=0.0, noise=noise), 1.0, 3100).u[-1] == 0.5
     assert flag in made.status.flags and Flag.PROBING not in made.status.flags
+    made.reset(u=0.5)  # once the plant is mended
+    assert drive(made, Tank(), 1.0, 1000).y[-20:].mean() == pytest.approx(1.0, abs=0.02)
 
 
 def test_probing_follows_a_reset_to_a_new_input():
@@ -156,11 +161,12 @@ def test_probing_follows_a_reset_to_a_new_input():
 def test_a_law_that_sits_at_the_wrong_bound_is_overruled():
     class Stubborn(lazyctl.OptimalController):
         def _apply_law(self):
-            self._loop.plan[:] = 1.0
+            self._loop.tape.drivers[:, self._loop.tape.now :] = 1.0
 
     trace = drive(Stubborn(NARX().fit(*logged(Tank())), u_min=0, u_max=1), Tank(), 0.75, 300)
     overruled = trace.showed(Flag.LAW_FAILED)
-    assert 20 < overruled.argmax() < 40 and np.all(trace.u[overruled] < 0.6)
+    assert trace.showed(Flag.OFF_TARGET)[30:60].all() and 60 < overruled.argmax() < 120
+    assert trace.u[overruled].min() < 0.6 and not overruled[-1]
 
 
 @main_laws

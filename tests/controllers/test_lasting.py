@@ -39,7 +39,7 @@ for t in range(600):  # probing, a review, control, a fault, a change of plant a
     y = form(np.nan if 400 < t < 420 else plant.read())
     setpoint = read_only(0.8)[None] if t % 7 == 0 else form(0.5 + t // 25 % 3 / 4)
     plant.apply(made.commit(made.decide(y, setpoint)) if t % 5 else made.step(y, setpoint))
-assert made._loop.ready
+assert made._commissioned
 assert ready() == before, ready() - before
 """
 
