@@ -28,7 +28,9 @@ class Split:
 @dataclass(frozen=True)
 class Source:
     train: str
-    test: str | tuple[int, int] | None = None  # a file, or rows of `train`; by default its last third
+    test: str | tuple[int, int] | None = (
+        None  # a file, or rows of `train`; by default its last third
+    )
     warm_up: int = 50
     unit: str = ""
     factor: float = 1.0  # from the file's unit to `unit`

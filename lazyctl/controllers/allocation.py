@@ -6,7 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from lazyctl.controllers.timing import Timing, curve_slopes, physics_slopes, rest_matrix, usual_drives
+from lazyctl.controllers.timing import (
+    Timing,
+    curve_slopes,
+    physics_slopes,
+    rest_matrix,
+    usual_drives,
+)
 from lazyctl.kernels.compiler.simd import WIDTH, aligned
 from lazyctl.kernels.estimation.jumps import Jumps
 from lazyctl.kernels.estimation.kalman import Filter
@@ -21,11 +27,11 @@ from lazyctl.models.block import Block
 from lazyctl.models.description import Description
 
 SLOTS = 256  # of cached local models
-_BIAS_BEATS = 3.2  # the time constant in which a model's passing error is forgotten
+_BIAS_BEATS = 5.0  # the time constant in which a model's passing error is forgotten
 _LEAST_PATIENCE = 20
 _LONGEST_SWAY, _LEAST_SWAY = 500, 1e-3  # steps; a share of the largest
 # How far a plant may change, as deviations: of a gain, a dead time, the speed, and a curve's shape
-_GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.5, 0.27, 0.15, 0.15
+_GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.35, 0.26, 0.33, 0.08
 
 
 def new_cache(learner: Learner, budget: int, slots: int) -> Cache:

@@ -119,7 +119,9 @@ class OptimalController(Controller):
             self._carried.restore(before)
             self._latest = None  # the models that it fitted have been written over
             level = np.where(loop.y_weights > 0, loop.last_setpoint, loop.tape.expected[-2])
-            y = np.where(found.integrating | ~self._timing.has_gain, level, found.y_best * loop.y_scale)
+            y = np.where(
+                found.integrating | ~self._timing.has_gain, level, found.y_best * loop.y_scale
+            )
             return SteadyTarget(found.u_best * loop.u_span, y, found.given_up.copy())
 
     def _check_horizon(self, delay: int) -> None:
@@ -141,7 +143,9 @@ class OptimalController(Controller):
     def _configure_law(self, settings: dict[str, np.ndarray]) -> None:
         economy, given = self._law.economy, self._settings
         stepped = ~np.isnan(settings["u_levels"][:, 0])
-        self._law.programme.move_weights[:] = settings["move_weights"] * np.where(stepped, _SWITCH_PRICE, 1)
+        self._law.programme.move_weights[:] = settings["move_weights"] * np.where(
+            stepped, _SWITCH_PRICE, 1
+        )
         economy.u_target[:], economy.u_cost[:] = settings["u_target"], settings["u_cost"]
         economy.target.y_rank[:] = settings["y_rank"]
         economy.in_force = (given.y_rank, given.u_target, given.u_cost) != (None, None, None)

@@ -118,8 +118,21 @@ def test_a_periodic_load_is_cancelled(law):
 
 
 def test_all_of_it_saves_and_resumes(tmp_path):
-    made, unit = controller("optimal", model(), y_rank=[2, 1], u_target=[np.nan, 0.5], u_cost=[1, 0],
-        y_risk=0.1, y_max=1.0, u_levels=[None, [0, 0.5, 1]], min_dwell=3, load_periods=[20]), plant()
+    made, unit = (
+        controller(
+            "optimal",
+            model(),
+            y_rank=[2, 1],
+            u_target=[np.nan, 0.5],
+            u_cost=[1, 0],
+            y_risk=0.1,
+            y_max=1.0,
+            u_levels=[None, [0, 0.5, 1]],
+            min_dwell=3,
+            load_periods=[20],
+        ),
+        plant(),
+    )
     drive(made, unit, [0.8, 0.6], 30)
     made.y_active = [True, False]
     made.save(tmp_path / "unit")

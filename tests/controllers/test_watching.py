@@ -80,7 +80,10 @@ def test_a_semi_physical_model_is_controlled_and_saved(law, tmp_path):
 
     model, needs = lazyctl.SemiPhysical(physics).fit(*logged(Tank())), {"physics": physics}
     if law == "planner":
-        made, needs["cost"] = lazyctl.Planner(model, cost, u_min=0, u_max=1, horizon=4, plans=20), cost
+        made, needs["cost"] = (
+            lazyctl.Planner(model, cost, u_min=0, u_max=1, horizon=4, plans=20),
+            cost,
+        )
     else:
         made = controller(law, model)
     assert drive(made, Tank(), 1.2, 30).y[-5:].mean() == pytest.approx(1.2, abs=0.02)

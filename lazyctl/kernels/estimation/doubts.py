@@ -24,27 +24,27 @@ from lazyctl.kernels.prediction.dynamics import (
     take_drives,
 )
 
-_LOAD_ODDS, _OFFSET_ODDS = 0.008, 0.0017  # of a jump, per beat
-_LOAD_JUMP, _OFFSET_JUMP = 0.06, 0.08  # deviations, in spans and y_scales
-_KICK_ODDS, _KICK = 1e-4, 3.0  # likewise, of a brief load: its size is in spans for a beat
-_OFFSET_FADING = 0.01  # the share of the model's error that the offsets may take
-_INNER, _INNER_WANDER = 0.1, 1.0  # likewise the states; and their drift, over the loads'
-_ONSETS, _CALM = 0.65, 6.0  # beats between a load's onsets; how much rarer jumps are in motion
-_FIRST_LOAD = 0.03  # its deviation at a start, in spans
-_LEAST_WANDER, _MOST_WANDER, _WANDER_RATE = 6e-05, 0.009, 0.3
-_CHANCE = 0.06  # the correlation of the innovations at which the wander stays
+_LOAD_ODDS, _OFFSET_ODDS = 0.006, 0.001  # of a jump, per beat
+_LOAD_JUMP, _OFFSET_JUMP = 0.06, 0.06  # deviations, in spans and y_scales
+_KICK_ODDS, _KICK = 9e-05, 7.0  # likewise, of a brief load: its size is in spans for a beat
+_OFFSET_FADING = 0.007  # the share of the model's error that the offsets may take
+_INNER, _INNER_WANDER = 0.12, 0.6  # likewise the states; and their drift, over the loads'
+_ONSETS, _CALM = 0.5, 7.0  # beats between a load's onsets; how much rarer jumps are in motion
+_FIRST_LOAD = 0.025  # its deviation at a start, in spans
+_LEAST_WANDER, _MOST_WANDER, _WANDER_RATE = 5e-05, 0.005, 0.25
+_CHANCE = 0.034  # the correlation of the innovations at which the wander stays
 _WAVE_WANDER = 1.0  # over the loads'
-_DEAD_TIME_DOUBT = 0.24  # as a share
+_DEAD_TIME_DOUBT = 0.2  # as a share
 _FULL_MOTION = 0.09  # of y_scale in a beat
 _AFTERGLOW = 0.7  # the share of a movement that still counts a beat later
-_FIRST_DISTRUST, _LEAST_DISTRUST = 0.05, 0.025
-_PASSING, _LINGERING, _LASTING = 1.0, 0.03, 0.04  # the model's error in y, the bias and the loads
-_TAILS, _ASTRAY, _ASTRAY_LOAD = 0.19, 1.0, 5.0  # shares of a wild error
-_MISFIT_RATE = 0.2
-_RUN = 1.5  # a trend, in deviations
-_DISTRUST_RATE = 0.02
-_CHANGE_RATE = 0.44  # of `Filter.change`, per beat of full motion and unit of squared distrust
-_FIRST_CHANGE = 0.011
+_FIRST_DISTRUST, _LEAST_DISTRUST = 0.06, 0.02
+_PASSING, _LINGERING, _LASTING = 0.8, 0.025, 0.05  # the model's error in y, the bias and the loads
+_TAILS, _ASTRAY, _ASTRAY_LOAD = 0.15, 0.8, 10.0  # shares of a wild error
+_MISFIT_RATE = 0.3
+_RUN = 0.8  # a trend, in deviations
+_DISTRUST_RATE = 0.04
+_CHANGE_RATE = 0.5  # of `Filter.change`, per beat of full motion and unit of squared distrust
+_FIRST_CHANGE = 0.014
 _LEAST_GAIN, _MOST_SPEED = 0.15, 0.5  # shares of the commissioned model's
 
 
@@ -204,7 +204,9 @@ def allow_for(kalman: Filter, o: int, excess: float, moving: float) -> bool:
             covariance[j, j] += _ASTRAY * excess * kalman.sways[o, j] ** 2
         for link in range(len(block.drivers)):
             effect += abs(kalman.effects[o, link] * block.shares[link])
-        covariance[block.loads, block.loads] += min(_ASTRAY_LOAD * excess / effect**2, _LOAD_JUMP**2)
+        covariance[block.loads, block.loads] += min(
+            _ASTRAY_LOAD * excess / effect**2, _LOAD_JUMP**2
+        )
     return True
 
 

@@ -11,7 +11,7 @@ from lazyctl.kernels.linalg.algebra import clip
 from lazyctl.kernels.step.state import HELD, Loop, blocks, caution, controlled, in_use
 from lazyctl.kernels.step.update import FOREIGN
 
-_PER_MISFIT, _PER_NOVELTY = 40.0, 0.3  # move suppression that doubt adds
+_PER_MISFIT, _PER_NOVELTY = 60.0, 0.4  # move suppression that doubt adds
 _MOST_MISFIT = 0.3  # of y_scale
 
 

@@ -43,7 +43,12 @@ def first_limits(loop: Loop, i: int) -> tuple[float, float]:
     if loop.race.span:  # local models alone: it waits while they predict the next step badly
         for output in range(len(loop.y)):
             if not math.isnan(loop.errors[output]):
-                stride = min(stride, _CREEP * loop.u_span[i] / (1 + (loop.errors[output] / loop.y_scale[output] / _MISS) ** 2))
+                stride = min(
+                    stride,
+                    _CREEP
+                    * loop.u_span[i]
+                    / (1 + (loop.errors[output] / loop.y_scale[output] / _MISS) ** 2),
+                )
     low, high = move_limits(loop, i, u, 1)
     lowest, highest = min(loop.low[signal], u), max(loop.high[signal], u)
     return clip(lowest - stride, low, high), clip(highest + stride, low, high)

@@ -30,7 +30,10 @@ from lazyctl.kernels.step.state import (
 from lazyctl.kernels.step.update import estimate
 
 _OUTPUT_RANGES, _DISTURBANCE_RANGES = 10.0, 100.0  # how far beyond the data a reading may be
-_UNSEEN, _LEAST_SCALE = 3.0, 0.2  # set-points that count as much as the data; the data's least share
+_UNSEEN, _LEAST_SCALE = (
+    2.8,
+    0.12,
+)  # set-points that count as much as the data; the data's least share
 _NEW_SETPOINT = 0.01  # of y_scale
 
 

@@ -5,7 +5,14 @@ import math
 import numpy as np
 
 from lazyctl.kernels.compiler.jit import kernel, shared_kernel
-from lazyctl.kernels.estimation.doubts import adapt, add_doubts, allow_for, bound_changes, motion, restart
+from lazyctl.kernels.estimation.doubts import (
+    adapt,
+    add_doubts,
+    allow_for,
+    bound_changes,
+    motion,
+    restart,
+)
 from lazyctl.kernels.estimation.kalman import Filter, correct, expect, predict
 from lazyctl.kernels.estimation.sensors import credible, measure_noise
 from lazyctl.kernels.linalg.algebra import clip, fill
@@ -23,7 +30,7 @@ from lazyctl.kernels.step.state import (
 )
 
 FOREIGN = 3.0  # the novelty that counts as outside the data
-_TAKE_OVER, _LONGEST_LEAD, GIVE_UP = 2.0, 10.0, -15.0  # the learned model's leads
+_TAKE_OVER, _LONGEST_LEAD, GIVE_UP = 1.0, 10.0, -15.0  # the learned model's leads
 _USUAL = 9.0  # a squared error, over its variance
 _NOTABLE_CHANGE = 0.3  # in the logarithm of a gain
 
@@ -142,9 +149,7 @@ def _correct(loop: Loop, kalman: Filter, o: int, error: float, variance: float) 
 
 
 @kernel
-def _take_reading(
-    loop: Loop, acting: Filter, rival: Filter, o: int, racing: bool
-) -> None:
+def _take_reading(loop: Loop, acting: Filter, rival: Filter, o: int, racing: bool) -> None:
     output, sensors, moved = acting.block.outputs[o], loop.sensors, 0.0
     scale = loop.y_scale[output]
     error, variance = _innovation(loop, acting, o)
