@@ -240,7 +240,7 @@ class Allocator:
             noise=noise[block.outputs],
             jacobian=aligned(moving, lanes),
             product=aligned(moving, lanes),
-            **_vectors(m, 0.0, "activity distrust misfit trend"),
+            **_vectors(m, 0.0, "lately activity distrust misfit trend haze"),
             **_vectors(lanes, 0.0, "row shared gain"),
         )
 

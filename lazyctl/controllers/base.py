@@ -221,9 +221,7 @@ class Controller(Commissioning):
         with self._lock:
             self._start_input, self._epoch = u, object()
             if self._built:
-                if self._loop.stage == REFUSED:
-                    self._loop.stage, self._loop.probe.steps, self._failure = UNTRAINED, 0, ""
-                self._reset_loop()
+                self._start_again() if self._loop.stage == REFUSED else self._reset_loop()
             if hasattr(self._fallback, "reset") and self._fallback_tracks:
                 self._fallback.reset(u=u)
 

@@ -170,6 +170,13 @@ class Commissioning(Saveable):
             self._model = NARX(delay=model.delay, dt=model.dt, **names)
         self._open(*(model.channels[signal] for signal in "yud"))
 
+    def _start_again(self) -> None:
+        """After giving up. The samples of the failed probing would spoil the next."""
+        if self._gentle is None:
+            self._model.clear()
+        self._failure, self._waited = "", 0
+        self._build(self._timing)
+
     def _limits(self) -> tuple[np.ndarray, np.ndarray]:
         arrays = self._arrays()
         return arrays["u_min"], arrays["u_max"]
@@ -201,7 +208,7 @@ class Commissioning(Saveable):
         except ValueError as refusal:
             self._commissioned, self._failure = None, str(refusal)
             self._build(timing)
-            self._carried.restore(Carried({"loop": old}).snapshot())
+            Carried({"": self._loop}).restore(Carried({"": old}).snapshot())
             self._loop.stage = REFUSED
             return
         loop = self._loop

@@ -249,6 +249,10 @@ class Model(Saveable):
         elif dict(channels) != self.channels:
             raise ValueError(f"the model has the channels {self.channels}, not {dict(channels)}")
 
+    def clear(self) -> None:
+        """Drop every sample, and keep the channels."""
+        self._open(self.channels)
+
     def describe(self) -> Description:
         """The model as blocks, whose learners are its own, until it is fitted anew."""
         if not self.channels:

@@ -99,10 +99,10 @@ def test_an_analysers_interval_is_learned_while_running(between):
 
 def test_levels_and_a_dwell_hold_beside_a_continuous_input():
     made = controller("optimal", model(), u_levels=[None, [0, 0.5, 1]], min_dwell=[1, 5])
-    trace = drive(made, plant(), [0.9, 0.75], 200)
+    trace = drive(made, plant(), [0.9, 0.9], 200)
     assert set(trace.u[:, 1]) <= {0, 0.5, 1} and len(set(trace.u[:, 0])) > 20
     assert np.diff(np.flatnonzero(np.diff(trace.u[:, 1]))).min() >= 5
-    assert trace.y[50:].mean(axis=0) == pytest.approx([0.9, 0.75], abs=0.06)
+    assert trace.y[50:].mean(axis=0) == pytest.approx([0.9, 0.9], abs=0.06)
 
 
 @main_laws

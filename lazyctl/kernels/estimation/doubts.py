@@ -41,6 +41,7 @@ _FIRST_DISTRUST, _LEAST_DISTRUST = 0.06, 0.02
 _PASSING, _LINGERING, _LASTING = 0.8, 0.025, 0.05  # the model's error in y, the bias and the loads
 _TAILS, _ASTRAY, _ASTRAY_LOAD = 0.15, 0.8, 10.0  # shares of a wild error
 _MISFIT_RATE = 0.3
+_HAZE = 10.0  # caution makes readings count for less, by this much of the model's error
 _RUN = 0.8  # a trend, in deviations
 _DISTRUST_RATE = 0.04
 _CHANGE_RATE = 0.5  # of `Filter.change`, per beat of full motion and unit of squared distrust
@@ -79,6 +80,7 @@ def restart(kalman: Filter, tape: Tape, y: Vector) -> None:
         for o in range(outputs):
             estimate[block.states + o] = block.rolling[block.states + o]
             estimate[block.offsets + o] = y[block.outputs[o]] - tape.expected[0, block.outputs[o]]
+    copy(estimate[block.states : block.biases], kalman.lately)
     _doubt_changes(kalman)
     for j in range(block.biases):
         covariance[j, j] = kalman.noise[j - block.states] if j >= block.states else 0.0
@@ -105,6 +107,7 @@ def start_from(kalman: Filter, commissioned: Filter) -> None:
     forget_jumps(kalman.jumps)
     copy(commissioned.noise, kalman.noise)
     copy(commissioned.activity, kalman.activity)
+    copy(commissioned.lately, kalman.lately)
     copy(commissioned.distrust, kalman.distrust)
     kalman.wander, kalman.stale = commissioned.wander, commissioned.stale
 
@@ -132,24 +135,26 @@ def _follow_activity(kalman: Filter, tape: Tape, caution: float) -> None:
             moved -= driver_at(tape, driver, delay + 1 + slack + beat)
             pushed += abs(moved * kalman.effects[o, link] * block.valve_slopes[0, link])
             latest = max(latest, slack if kalman.effects[o, link] else 0.0)
-        change = abs(block.estimate[block.states + o] - block.known[block.states + o])
-        kalman.activity[o] = max(pushed + change * (beat + latest), afterglow * kalman.activity[o])
+        kalman.lately[o] += (block.known[block.states + o] - kalman.lately[o]) / beat
+        change = abs(block.estimate[block.states + o] - kalman.lately[o]) * (1 + latest / beat)
+        kalman.activity[o] = max(pushed + change, afterglow * kalman.activity[o])
 
 
 @kernel
-def _model_error(kalman: Filter, o: int, caution: float) -> float:
-    return (caution * kalman.distrust[o] * kalman.activity[o]) ** 2
+def _model_error(kalman: Filter, o: int) -> float:
+    return (kalman.distrust[o] * kalman.activity[o]) ** 2
 
 
 @shared_kernel
 def add_doubts(kalman: Filter, tape: Tape, y_scale: Vector, caution: float, learns: bool) -> None:
-    """Add a step's process noise, and on each beat suppose new jumps."""
+    """Add a step's process noise, and suppose new jumps."""
     block, covariance, beat = kalman.block, kalman.covariance, kalman.beat
     _follow_activity(kalman, tape, caution)
     moving, distrust, relative = motion(kalman, y_scale), 0.0, 0.0
     for o in range(len(kalman.noise)):
-        error, y, bias = _model_error(kalman, o, caution), block.states + o, block.biases + o
+        error, y, bias = _model_error(kalman, o), block.states + o, block.biases + o
         covariance[y, y] += _PASSING * error * (1 / beat if block.paced[y] else beat)
+        kalman.haze[o] = _HAZE * max(caution**2 - 1, 0.0) * error * beat
         covariance[bias, bias] += _LINGERING * error / beat / kalman.bias_effect[o] ** 2
         between = _INNER * error + _INNER_WANDER * (kalman.wander * y_scale[block.outputs[o]]) ** 2
         for j in range(block.states):
@@ -225,7 +230,7 @@ def adapt(
     the loads drift faster than was thought.
     """
     deviations, beats = error / math.sqrt(variance), min(gap / kalman.beat, 1.0)
-    doubt = _model_error(kalman, o, 1.0)
+    doubt = _model_error(kalman, o)
     blame = doubt / (doubt + kalman.noise[o])
     missed = max(abs(error) - 2 * math.sqrt(kalman.noise[o]), 0.0) * moving
     kalman.misfit[o] += _MISFIT_RATE * beats * (missed - kalman.misfit[o])

@@ -5,7 +5,7 @@ from lazyctl.kernels.compiler.simd import WIDTH, load, spread, store, total
 from lazyctl.kernels.compiler.struct import Matrix, Struct, Vector, carried
 from lazyctl.kernels.estimation.jumps import Jumps, weigh
 from lazyctl.kernels.linalg.algebra import fill
-from lazyctl.kernels.prediction.curves import KNOTS, basis
+from lazyctl.kernels.prediction.curves import KNOTS, basis, on_curve
 from lazyctl.kernels.prediction.dynamics import (
     Dynamics,
     Tape,
@@ -32,12 +32,14 @@ class Filter(Struct):
     wander: float = carried(0.0)  # the loads' drift, in spans per root of a beat
     # Per output
     noise: Vector = carried()  # a reading's variance, as its sensor last had it
+    lately: Vector = carried()  # the output, averaged over a beat
     activity: Vector = carried()  # how far the output has lately been moved in a beat
     distrust: Vector = carried()  # the model's error, as a share of that movement
     misfit: Vector = carried()  # the recent size of the innovations in motion, beyond noise
     trend: Vector = carried()  # the recent mean of the innovations, in deviations
     # Scratch
     jacobian: Matrix = carried()  # of the states before the offsets; the others stay as they are
+    haze: Vector  # per output: added to the noise
     product: Matrix
     row: Vector  # a reading's slopes
     shared: Vector  # its covariance with each state
@@ -52,10 +54,9 @@ def _add_drive(block: Dynamics, tape: Tape, link: int, weight: float, row: Vecto
     for period in range(periods):
         row[block.waves + 2 * (which * periods + period)] += weight * share
     if block.size > block.gains:
-        load = block.estimate[block.loads + which]
-        moved = block.known[block.biases + link] - share * load - block.pivots[link]
-        row[block.gains + link] += weight * moved / (1 + block.estimate[block.gains + link])
         ago, driver = delay_of(block, link) + 1, block.drivers[link]
+        value = on_curve(block.valves[link], driver_at(tape, driver, ago))[0]
+        row[block.gains + link] += weight * (value - block.pivots[link])
         step = driver_at(tape, driver, ago + 0.5) - driver_at(tape, driver, max(ago - 0.5, 1.0))
         row[block.lateness + link] += weight * block.valve_slopes[0, link] * step
 
@@ -153,7 +154,7 @@ def expect(kalman: Filter, o: int) -> tuple[float, float]:
         row[first], row[first + 1], row[first + 2] = left, middle, right
     for j in range(block.size):
         kalman.shared[j] = _dot(kalman.covariance[j], row, block.size)
-    return reading, max(_dot(kalman.shared, row, block.size), 0.0) + kalman.noise[o]
+    return reading, max(_dot(kalman.shared, row, block.size), 0.0) + kalman.noise[o] + kalman.haze[o]
 
 
 @shared_kernel

@@ -136,7 +136,8 @@ def credible(
     if wild and repeats and rarely_repeats(sensors, output):
         sensors.frozen[output] = 1.0
     spike = 0 < sensors.spikes[output] <= (_LONGEST_SPIKE if abs(error) > scale else 1)
-    return not (spike or sensors.frozen[output])
+    suspect = repeats > 0 and rarely_repeats(sensors, output) and abs(error) > 4 * deviation
+    return not (spike or suspect or sensors.frozen[output])
 
 
 @kernel

@@ -17,8 +17,10 @@ from lazyctl.kernels.step.state import (
 )
 from lazyctl.kernels.step.watch import judge
 
-_CREEP, _MISS = 0.015, 0.005
-_STRIDE, _TOUCH = 0.2, 1e-6  # of the span
+# Of the span in a beat: how fast a law leaves the data, and how fast on local models alone
+_STRIDE, _CREEP = 0.2, 0.02
+_MISS = 0.005  # the error of a prediction, in y_scales, that halves that
+_TOUCH = 1e-6  # of the span
 
 
 @kernel
@@ -39,16 +41,11 @@ def move_limits(loop: Loop, i: int, previous: float, steps: int) -> tuple[float,
 @kernel
 def first_limits(loop: Loop, i: int) -> tuple[float, float]:
     """The interval open to a law's next input. It leaves the data's range by small steps only."""
-    u, signal, stride = loop.u_last[i], len(loop.y) + i, _STRIDE * loop.u_span[i]
-    if loop.race.span:  # local models alone: it waits while they predict the next step badly
-        for output in range(len(loop.y)):
-            if not math.isnan(loop.errors[output]):
-                stride = min(
-                    stride,
-                    _CREEP
-                    * loop.u_span[i]
-                    / (1 + (loop.errors[output] / loop.y_scale[output] / _MISS) ** 2),
-                )
+    u, signal, missed = loop.u_last[i], len(loop.y) + i, 0.0
+    for output in range(len(loop.y) * loop.tracks):
+        missed = max(missed, abs(loop.errors[output]) / loop.y_scale[output])
+    stride = _CREEP if loop.race.span and loop.tracks else _STRIDE
+    stride *= loop.u_span[i] / loop.beat / (1 + (missed / _MISS) ** 2)
     low, high = move_limits(loop, i, u, 1)
     lowest, highest = min(loop.low[signal], u), max(loop.high[signal], u)
     return clip(lowest - stride, low, high), clip(highest + stride, low, high)

@@ -46,9 +46,9 @@ def reset(loop: Loop) -> None:
     for f in range(len(loop.filters)):
         loop.filters[f].stale = True
     for output in range(len(loop.y)):
-        loop.last_setpoint[output] = loop.sensors.last[output] = loop.errors[output] = np.nan
+        loop.last_setpoint[output] = loop.sensors.last[output] = np.nan
         loop.recent[0, output] = loop.recent[1, output] = np.nan
-        loop.sensors.frozen[output] = loop.sensors.waited[output] = 0.0
+        loop.sensors.frozen[output] = loop.sensors.waited[output] = loop.errors[output] = 0.0
         loop.missing[output] = 0
     for i in range(len(loop.u)):
         loop.u_rest[i] = loop.probe.centre[i] = np.nan

@@ -31,6 +31,7 @@ from lazyctl.kernels.step.state import (
 
 FOREIGN = 3.0  # the novelty that counts as outside the data
 _TAKE_OVER, _LONGEST_LEAD, GIVE_UP = 1.0, 10.0, -15.0  # the learned model's leads
+_WELL_AHEAD = 5.0
 _USUAL = 9.0  # a squared error, over its variance
 _NOTABLE_CHANGE = 0.3  # in the logarithm of a gain
 
@@ -74,7 +75,7 @@ def estimate(loop: Loop) -> None:
 def _report_change(loop: Loop) -> None:
     """Flag it for a while each time that the learned model, well ahead, has moved on notably."""
     race, change = loop.race, 0.0
-    for b in range(blocks(loop) * (race.lead > 0.9 * _LONGEST_LEAD)):
+    for b in range(blocks(loop) * (race.lead > _WELL_AHEAD)):
         kalman = loop.filters[blocks(loop) + b]
         block, estimate = kalman.block, kalman.block.estimate
         for o in range(len(block.outputs)):

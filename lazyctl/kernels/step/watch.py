@@ -21,7 +21,7 @@ from lazyctl.kernels.step.state import (
 _NOTABLE, _NOISY = 0.01, 3.5  # an error exceeds this share of y_scale, and deviations of noise
 _LASTING_SWINGS, _DYING = 3, 0.7  # half-cycles; the share of a peak that a dying cycle stays under
 _UNFORESEEN = 0.3  # of a peak: a ringing plant follows the model, and a cycling loop does not
-_CALMER, _CALMEST = 1.5, 8.0
+_CALMER, _CALMEST = 1.5, 16.0
 _RECOVERY = 30  # the settling times in which a detuning fades, or the fallback's turn ends
 
 

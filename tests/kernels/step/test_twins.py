@@ -89,7 +89,7 @@ def test_the_filter_predicts_and_corrects_as_a_textbook_extended_kalman_filter(k
     jacobian = np.array([stepped(start + d) - stepped(start - d) for d in nudges]).T / 2e-6
     predicted, covariance = stepped(start), jacobian @ covariance @ jacobian.T
     kalman.predict(bank, loop.tape)
-    np.testing.assert_allclose(bank.jacobian[:, :size], jacobian[: block.offsets], atol=2e-3)
+    np.testing.assert_allclose(bank.jacobian[:, :size], jacobian[: block.offsets], atol=1e-5)
     np.testing.assert_allclose(block.estimate, predicted, atol=1e-12)
     np.testing.assert_allclose(bank.covariance[:, :size], covariance, atol=1e-6)
 
@@ -141,7 +141,7 @@ def test_a_curve_is_a_quadratic_spline_that_goes_on_straight():
     for x in (-2.0, 0.0, 0.4, 3.0, 5.9, 8.5):
         inside = np.clip(x, 0, 6)
         value = spline(inside) + (x - inside) * spline(inside, 1)
-        assert on_curve(curve, x) == pytest.approx((value, spline(inside, 1)))
+        assert on_curve(curve, x) == pytest.approx((value, float(spline(inside, 1))))
         first, *weights = basis(0.0, 6.0, x)
         assert curve[2 + first :][:3] @ weights == pytest.approx(value)
 
