@@ -221,7 +221,8 @@ class Controller(Commissioning):
         with self._lock:
             self._start_input, self._epoch = u, object()
             if self._built:
-                self._start_again() if self._loop.stage == REFUSED else self._reset_loop()
+                dead = self._loop.stage == REFUSED or self._loop.sensors.frozen.any()
+                self._start_again() if dead and not self._commissioned else self._reset_loop()
             if hasattr(self._fallback, "reset") and self._fallback_tracks:
                 self._fallback.reset(u=u)
 

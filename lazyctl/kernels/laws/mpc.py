@@ -14,8 +14,8 @@ from lazyctl.kernels.laws.programme import (
     linearise,
     try_plan,
 )
-from lazyctl.kernels.linalg.algebra import copy, fill
-from lazyctl.kernels.step.limits import at_bound, has_levels, move_limits, nearest_level
+from lazyctl.kernels.linalg.algebra import clip, copy, fill
+from lazyctl.kernels.step.limits import at_bound, has_levels, nearest_level
 from lazyctl.kernels.step.state import (
     DWELLING,
     FREE,
@@ -55,7 +55,7 @@ def resume_plan(loop: Loop, law: Programme) -> None:
         for k in range(len(law.times)):
             law.knots[i, k] = loop.tape.drivers[i, loop.tape.now + law.times[k]]
         dwelling = loop.u_conditions[i] == DWELLING
-        law.pinned[i] = move_limits(loop, i, loop.u_last[i], 0 if dwelling else 1)[0]
+        law.pinned[i] = clip(loop.u_last[i], loop.u_min[i], loop.u_max[i])
         law.pinned_until[i] = int(loop.min_dwell[i]) - loop.dwelt[i] if dwelling else 0
     fill(law.rests, math.nan)
     try_plan(loop, law)

@@ -4,7 +4,7 @@ import math
 
 from lazyctl.kernels.compiler.jit import kernel
 from lazyctl.kernels.compiler.struct import Cube, Matrix, Struct, Vector
-from lazyctl.kernels.linalg.algebra import clip
+from lazyctl.kernels.linalg.algebra import clip, fill
 from lazyctl.kernels.step.limits import first_limits, has_levels, move_limits, nearest_level
 from lazyctl.kernels.step.state import Loop, blocks, controlled, in_use, roll
 
@@ -63,7 +63,7 @@ def _lay(loop: Loop, plan: Matrix) -> None:
             u = nearest_level(loop, i, u, previous) if has_levels(loop, i) else clip(u, low, high)
             dwelt = dwelt + 1 if u == previous else 1
             previous = plan[step, i] = loop.tape.drivers[i, loop.tape.now + step] = u
-        loop.tape.drivers[i, -1] = previous
+        fill(loop.tape.drivers[i, loop.tape.now + len(plan) :], previous)
 
 
 @kernel

@@ -17,7 +17,7 @@ class Cache(Struct):
 
     fitter: Fitter
     models: Models
-    reach: float = 0.25  # a model serves queries within this share of its radius
+    reach: float = 0.33  # a model serves queries within this share of its radius
     budget: int  # of new fits in a step
     allowed: int = carried()  # of them, so far
     cursor: int = carried(0)  # where this step's first fit goes
