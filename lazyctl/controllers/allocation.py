@@ -27,11 +27,11 @@ from lazyctl.models.block import Block
 from lazyctl.models.description import Description
 
 SLOTS = 256  # of cached local models
-_BIAS_BEATS = 5.0  # the time constant in which a model's passing error is forgotten
+_BIAS_BEATS = 6.0  # the time constant in which a model's passing error is forgotten
 _LEAST_PATIENCE = 20
 _LONGEST_SWAY, _LEAST_SWAY = 500, 1e-3  # steps; a share of the largest
 # How far a plant may change, as deviations: of a gain, a dead time, the speed, and a curve's shape
-_GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.35, 0.26, 0.33, 0.08
+_GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.4, 0.35, 0.27, 0.08
 
 
 def new_cache(learner: Learner, budget: int, slots: int) -> Cache:

@@ -13,14 +13,14 @@ from lazyctl.kernels.prediction.sensitivity import Sensitivity
 from lazyctl.kernels.step.state import Loop
 
 _CHECKPOINTS = 24
-_LAST_KNOT = 0.7  # of the horizon. Later moves would exploit an inverse response, and pay beyond
-_FIRST_GAP = 0.8  # beats between the first two knots or checkpoints
-_TAIL = 0.7  # of the horizon: what the last checkpoint stands for beyond it
+_LAST_KNOT = 0.8  # of the horizon. Later moves would exploit an inverse response, and pay beyond
+_FIRST_GAP = 0.9  # beats between the first two knots or checkpoints
+_TAIL = 0.4  # of the horizon: what the last checkpoint stands for beyond it
 
 # The cost, per beat. See `Programme`
-_MOVE_PRICE, _SMALL_ERROR, _SMALL_MOVE, _SUPPRESSION = 0.08, 0.013, 0.003, 0.046
+_MOVE_PRICE, _SMALL_ERROR, _SMALL_MOVE, _SUPPRESSION = 0.08, 0.014, 0.0026, 0.06
 _QUIET = (
-    0.8  # the power of the beat by which the moves' s shrinks, as more samples bring more jitter
+    0.6  # the power of the beat by which the moves' s shrinks, as more samples bring more jitter
 )
 _QUADRATIC = 1e3  # an s that makes a term quadratic
 

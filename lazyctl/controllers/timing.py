@@ -14,9 +14,9 @@ _POINTS = 16  # operating points at which a local model is linearised
 _TIMES = np.unique(np.r_[1:16, (np.arange(8, 16) << np.arange(1, 11)[:, None]).ravel()])
 _RISEN, _SETTLED = 0.63, 0.1  # shares of a step response
 _FAR = 4.0  # deviations of the data: a response that goes so far has risen too
-_BEATS, _DEAD_SHARE = 7.0, 0.6  # in a rise time plus this share of the dead time
+_BEATS, _DEAD_SHARE = 7.0, 0.8  # in a rise time plus this share of the dead time
 _SETTLING = (2.0, 12.0)  # the fewest and most rise times that a horizon covers
-_BACKBONE_REACH = 2.5  # a backbone stays true for longer than local models do
+_BACKBONE_REACH = 2.6  # a backbone stays true for longer than local models do
 _GROWING = 1.5  # from one time to twice that time
 _FEWEST_STEPS = 8
 

@@ -24,28 +24,28 @@ from lazyctl.kernels.prediction.dynamics import (
     take_drives,
 )
 
-_LOAD_ODDS, _OFFSET_ODDS = 0.006, 0.001  # of a jump, per beat
-_LOAD_JUMP, _OFFSET_JUMP = 0.06, 0.06  # deviations, in spans and y_scales
-_KICK_ODDS, _KICK = 9e-05, 7.0  # likewise, of a brief load: its size is in spans for a beat
-_OFFSET_FADING = 0.007  # the share of the model's error that the offsets may take
-_INNER, _INNER_WANDER = 0.12, 0.6  # likewise the states; and their drift, over the loads'
-_ONSETS, _CALM = 0.5, 7.0  # beats between a load's onsets; how much rarer jumps are in motion
-_FIRST_LOAD = 0.025  # its deviation at a start, in spans
-_LEAST_WANDER, _MOST_WANDER, _WANDER_RATE = 5e-05, 0.005, 0.25
-_CHANCE = 0.034  # the correlation of the innovations at which the wander stays
+_LOAD_ODDS, _OFFSET_ODDS = 0.006, 0.0008  # of a jump, per beat
+_LOAD_JUMP, _OFFSET_JUMP = 0.07, 0.06  # deviations, in spans and y_scales
+_KICK_ODDS, _KICK = 8e-05, 5.0  # likewise, of a brief load: its size is in spans for a beat
+_OFFSET_FADING = 0.005  # the share of the model's error that the offsets may take
+_INNER, _INNER_WANDER = 0.09, 0.6  # likewise the states; and their drift, over the loads'
+_ONSETS, _CALM = 0.7, 5.0  # beats between a load's onsets; how much rarer jumps are in motion
+_FIRST_LOAD = 0.026  # its deviation at a start, in spans
+_LEAST_WANDER, _MOST_WANDER, _WANDER_RATE = 4.5e-05, 0.007, 0.18
+_CHANCE = 0.027  # the correlation of the innovations at which the wander stays
 _WAVE_WANDER = 1.0  # over the loads'
-_DEAD_TIME_DOUBT = 0.2  # as a share
-_FULL_MOTION = 0.09  # of y_scale in a beat
-_AFTERGLOW = 0.7  # the share of a movement that still counts a beat later
+_DEAD_TIME_DOUBT = 0.23  # as a share
+_FULL_MOTION = 0.07  # of y_scale in a beat
+_AFTERGLOW = 0.65  # the share of a movement that still counts a beat later
 _FIRST_DISTRUST, _LEAST_DISTRUST = 0.06, 0.02
-_PASSING, _LINGERING, _LASTING = 0.8, 0.025, 0.05  # the model's error in y, the bias and the loads
-_TAILS, _ASTRAY, _ASTRAY_LOAD = 0.15, 0.8, 10.0  # shares of a wild error
-_MISFIT_RATE = 0.3
+_PASSING, _LINGERING, _LASTING = 1.5, 0.027, 0.027  # the model's error in y, the bias and the loads
+_TAILS, _ASTRAY, _ASTRAY_LOAD = 0.2, 0.8, 9.0  # shares of a wild error
+_MISFIT_RATE = 0.34
 _HAZE = 10.0  # caution makes readings count for less, by this much of the model's error
-_RUN = 0.8  # a trend, in deviations
-_DISTRUST_RATE = 0.04
+_RUN = 1.0  # a trend, in deviations
+_DISTRUST_RATE = 0.03
 _CHANGE_RATE = 0.5  # of `Filter.change`, per beat of full motion and unit of squared distrust
-_FIRST_CHANGE = 0.014
+_FIRST_CHANGE = 0.013
 _LEAST_GAIN, _MOST_SPEED = 0.15, 0.5  # shares of the commissioned model's
 
 

@@ -11,7 +11,7 @@ _LONGEST_SPIKE = 3  # for readings a whole y_scale out; nearer ones are believed
 _LIVELY = 20  # a sensor that changed this many times in a row does not repeat itself by chance
 _SPIKE_DEVIATIONS, _SPIKE_SHARE = 10.0, 0.15  # a spike exceeds both; the share is of y_scale
 _FROZEN_SHARE = 0.03
-_NOISE_RATE, _FIRST_NOISE_RATE = 0.008, 0.065
+_NOISE_RATE, _FIRST_NOISE_RATE = 0.008, 0.047
 _LEAST_NOISE = 1e-4  # of y_scale
 _REGULAR, _OVERDUE = (
     4,

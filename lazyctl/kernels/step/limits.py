@@ -18,8 +18,8 @@ from lazyctl.kernels.step.state import (
 from lazyctl.kernels.step.watch import judge
 
 # Of the span in a beat: how fast a law leaves the data, and how fast on local models alone
-_STRIDE, _CREEP = 0.2, 0.02
-_MISS = 0.005  # the error of a prediction, in y_scales, that halves that
+_STRIDE, _CREEP = 0.3, 0.023
+_MISS = 0.008  # the error of a prediction, in y_scales, that halves that
 _TOUCH = 1e-6  # of the span
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lazyctl.kernels.compiler.jit import kernel, shared_kernel
 from lazyctl.kernels.estimation.sensors import awaited, credible_unaided, note, within
-from lazyctl.kernels.linalg.algebra import clip, copy, fill
+from lazyctl.kernels.linalg.algebra import copy, fill
 from lazyctl.kernels.regression.query import LARGEST
 from lazyctl.kernels.step.modes import choose_mode
 from lazyctl.kernels.step.state import (
@@ -31,8 +31,8 @@ from lazyctl.kernels.step.update import estimate
 
 _OUTPUT_RANGES, _DISTURBANCE_RANGES = 10.0, 100.0  # how far beyond the data a reading may be
 _UNSEEN, _LEAST_SCALE = (
-    2.8,
-    0.12,
+    3.2,
+    0.1,
 )  # set-points that count as much as the data; the data's least share
 _NEW_SETPOINT = 0.01  # of y_scale
 

@@ -30,7 +30,7 @@ from lazyctl.kernels.step.state import (
 )
 
 FOREIGN = 3.0  # the novelty that counts as outside the data
-_TAKE_OVER, _LONGEST_LEAD, GIVE_UP = 1.0, 10.0, -15.0  # the learned model's leads
+_TAKE_OVER, _LONGEST_LEAD, GIVE_UP = 1.2, 10.0, -15.0  # the learned model's leads
 _WELL_AHEAD = 5.0
 _USUAL = 9.0  # a squared error, over its variance
 _NOTABLE_CHANGE = 0.25  # in the logarithm of a gain
