@@ -24,6 +24,7 @@ from lazyctl.validation.racing import beaten_by_mean
 _USUAL_ROWS = 1500
 _USUAL_BUDGET = 18e6  # in the units of `Candidate.query_work`
 _PERIODS_PER_PACE = 8
+_LEAST_PERIOD = 3  # spaced lags do what a shorter one would
 # An output is explained once its error is within this much of its noise, or of its deviation
 _NOISE_ONLY, _NEGLIGIBLE = 1.15, 0.01
 # The share of the holder's error that a rival must get below
@@ -133,7 +134,8 @@ class Contest:
             times = [np.sum(1 / np.abs(np.roots(path.denominator))) for path in response.paths]
             paces += [min(np.median(times), 2 * self.evidence.time_scale)] if times else []
         longest = min(self.evidence.rows // 200, self.evidence.affordable(self.evidence.rows) // 30)
-        return max(min(int(min(paces, default=1) / _PERIODS_PER_PACE), longest), 1)
+        period = min(int(min(paces, default=1) / _PERIODS_PER_PACE), longest)
+        return period if period >= _LEAST_PERIOD else 1
 
     def _search(self, period: int) -> Search:
         evidence, newest = self.evidence, 0 if self.feedthrough else 1
