@@ -40,7 +40,7 @@ def plot_free_runs(lazy: Trial, arx: Trial, output: int, name: str, dt: float | 
     for axis, label in ((top, name), (bottom, "error")):
         axis.plot(times[starts], 0 * starts, "k|", transform=axis.get_xaxis_transform(), ms=10)
         axis.set(ylabel=label, xlim=(0, times.max()))
-    meaning = "time from the log's start" if in_place else "time, run after run"
+    meaning = "logged time" if in_place else "time, run after run"
     bottom.set_xlabel(f"{meaning} ({unit.name})")
     top.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
     return figure

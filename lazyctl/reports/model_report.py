@@ -100,10 +100,9 @@ class _Report:
         if facts["kind"] != "local":  # the paths are its structure
             return
         rule = facts["local_models"]
-        local = (
-            f"Local models of degree {_listed(rule['degree'], ' and ')} on "
-            f"{_listed(rule['k'], ' to ')} neighbours, by {rule['metric'].title()} distance."
-        )
+        degree = f" of degree {_listed(rule['degree'], ' and ')}" if rule["degree"] else ""
+        size = f" on {_listed(rule['k'], ' to ')} neighbours" if rule["k"] else ""
+        local = f"Local models{degree}{size}, by {rule['metric'].title()} distance."
         page.section("Lags", f"{local} Lags are in samples, and an input's first is its delay.")
         page.table(
             ["Signal", "Lags", "Lags of the linear ARX"],
@@ -176,7 +175,7 @@ class _Report:
         )
         if faults:
             self.page.table(
-                ["Output", "Fault", "Rows", "Time from the log's start"],
+                ["Output", "Fault", "Rows", "Logged time"],
                 (
                     [f["output"], f["kind"], _listed(f["rows"], " to "), duration(dt, f["rows"][0])]
                     for f in faults
@@ -187,4 +186,4 @@ class _Report:
 
 
 def _listed(values: Any, joint: str = ", ") -> str:
-    return "automatic" if values is None else joint.join(map(str, np.unique(values)))
+    return joint.join(map(str, np.unique(values)))

@@ -47,18 +47,18 @@ def draw_step(
         axis.plot(times * unit.per_row, band[0], color=COLOURS[0])
     for values, style in zip(() if own is None else own, ("--", ":"), strict=False):
         shown = values[: int(times[-1]) + 2]
-        axis.plot(np.arange(len(shown)) * unit.per_row, shown, style, color=COLOURS[1], lw=1.2)
+        axis.plot(np.arange(len(shown)) * unit.per_row, shown, style, color=COLOURS[2], lw=1.2)
     axis.axhline(0, color="0.3", lw=0.6)
     axis.set(xlabel=f"time ({unit.name})", xlim=(0, times[-1] * unit.per_row))
 
 
 def draw_gains(
-    axis: Axes, profile: np.ndarray, gain: float, doubt: float, driver: str, colour: int
+    axis: Axes, profile: np.ndarray, gain: float, doubt: float, driver: str, own: bool
 ) -> None:
-    """`profile` is (level and gain, point)."""
+    """`profile` is (level and gain, point): the model's `own`, or its transfer function's."""
     if np.isfinite(doubt):
         axis.axhspan(gain - 2 * doubt, gain + 2 * doubt, **_BAND)
-    axis.plot(*profile, "o-", ms=3, color=COLOURS[colour])
+    axis.plot(*profile, "o-", ms=3, color=COLOURS[2 if own else 0])
     axis.axhline(0, color="0.3", lw=0.6)
     axis.use_sticky_edges = False
     axis.set(xlabel=f"level of {driver}")
@@ -77,7 +77,7 @@ def draw_bode(
             axis.fill_between(frequencies, *band[part][1:], **_BAND)
             axis.plot(frequencies, band[part][0], color=COLOURS[0])
         if own is not None:
-            axis.plot(frequencies, own[part], "--", color=COLOURS[1], lw=1.2)
+            axis.plot(frequencies, own[part], "--", color=COLOURS[2], lw=1.2)
         axis.set(xscale="log", xlim=frequencies[[0, -1]])
     size, phase = axes
     size.set_yscale("log")

@@ -9,11 +9,12 @@ from lazyctl.identification.diagnosis import Diagnosis
 from lazyctl.reports import path_plots as plots
 from lazyctl.reports.interaction import interaction
 from lazyctl.reports.page import Page, label
-from lazyctl.reports.responses import OwnResponses, Transfer
+from lazyctl.reports.responses import OwnResponses, Transfer, settling
 from lazyctl.reports.time_units import duration, time_unit
 
 _ACROSS = 4  # columns of a grid
 _USUAL_SPAN, _LONGEST_RUN = 50, 20_000  # rows
+_SLOWER = 3
 
 
 class PathReport:
@@ -112,16 +113,21 @@ class PathReport:
             "The change in each output per unit step of an input, until it settles. Each plot has "
             "its own scales. Blue is the transfer function, with a band of two standard errors in "
             "its gain and dead time."
-            + " Orange is the model itself, stepped from its usual operating point by one standard "
+            + " Green is the model itself, stepped from its usual operating point by one standard "
             "deviation of the input: dashed is up, and dotted is down." * bool(self.own),
         )
-        longest = min(int(max(self.spans.values())) + 1, _LONGEST_RUN)
-        own = self.own.steps(longest, {j for _, j in self.owned}) if self.own else {}
+        own: dict[int, np.ndarray] = {}
+        if self.own:  # it may be slower than the transfer function
+            rows = _SLOWER * max(_USUAL_SPAN, *(self.spans[key] for key in self.owned))
+            own = self.own.steps(min(int(rows), _LONGEST_RUN), {j for _, j in self.owned})
         for o, j, [axis] in self._cells_of("Step responses", self.drawn):
-            times, transfer = np.linspace(0, self.spans[o, j], 400), self.transfers.get((o, j))
-            band = transfer.step(times) if transfer else None
+            span, transfer = self.spans[o, j], self.transfers.get((o, j))
             ours = own[j][..., o] if (o, j) in self.owned else None
-            plots.draw_step(axis, times, band, ours, time_unit(self.dt, self.spans[o, j]))
+            if ours is not None and not self._is_rate(self.outputs[o]):
+                span = max(span, *(min(1.25 * settling(line), len(line) - 1) for line in ours))
+            times = np.linspace(0, span, 400)
+            band = transfer.step(times) if transfer else None
+            plots.draw_step(axis, times, band, ours, time_unit(self.dt, span))
 
     def gains(self) -> None:
         names = {key: (row["output"], row["input"]) for key, row in self.rows.items()}
@@ -139,7 +145,7 @@ class PathReport:
         self.page.section(
             "Gain over the operating range", text + left_out * bool(self.facts["corrected"])
         )
-        for o, j, [axis] in self._cells_of("Gains over the operating range", drawn):
+        for o, j, [axis] in self._cells_of("Gains over the operating range", drawn, ("\ngain",)):
             gain, doubt = np.array([self.rows[o, j][key] for key in ("gain", "gain_std")], float)
             profile, local = self.profiles[names[o, j]], self.facts["kind"] == "local"
             plots.draw_gains(axis, profile, gain, doubt, label(self.drivers[j]), local)
@@ -149,12 +155,12 @@ class PathReport:
             "Bode plots",
             "Gain, and phase with the dead time, up to half the sampling rate. A negative gain "
             "starts at −180°. Frequencies that the log did not excite are extrapolated."
-            + " Orange is the model, linearised at its usual operating point."
+            + " Green is the model, linearised at its usual operating point."
             * bool(self.own),
         )
-        slowest = max(self.spans.values())
+        slowest, second = max(self.spans.values()), 1 / (self.dt or 1)
         angles = np.geomspace(0.5 / slowest, np.pi, 300)
-        own, unit = self.own and self.own.bode(angles), time_unit(self.dt, slowest / 4)
+        own, unit = self.own and self.own.bode(angles), time_unit(self.dt, max(slowest / 4, second))
         for o, j, axes in self._cells_of("Bode plots", self.drawn, ("\ngain", "\nphase (°)")):
             transfer = self.transfers.get((o, j))
             band = transfer.bode(angles) if transfer else None

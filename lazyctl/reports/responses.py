@@ -36,11 +36,11 @@ class Transfer:
         decays = -np.roots(self.path.denominator).real
         times = np.linspace(0, 8 * np.sum(1 / decays) + 1, _POINTS)
         values = _step(self.path.numerator, self.path.denominator, times)
-        away = np.abs(values - values[-1]) > _SETTLED * np.abs(values).max()
-        dead_time, settling = max(self.path.dead_time, 0), times[away].max(initial=0)
+        dead_time = max(self.path.dead_time, 0)
+        settled = dead_time + times[settling(values)]
         if self.pole is None:
-            return max(1.25 * (dead_time + settling), 5)
-        return dead_time + 2.3 / -self.pole if self.pole else max(2 * (dead_time + settling), 10)
+            return max(1.25 * settled, 5)
+        return dead_time + 2.3 / -self.pole if self.pole else max(2 * settled, 10)
 
     def step(self, times: np.ndarray) -> np.ndarray:
         """(value, low and high, time), for evenly spaced times from 0."""
@@ -102,6 +102,12 @@ class OwnResponses:
         values = self._tangent.frequency_response(angles, dead_times.shape[1]).transpose(1, 2, 0)
         hidden = np.where((angles > _ALIASED) | (values == 0), np.nan, 0)
         return np.abs(values) + hidden, _phase(values, angles, dead_times - 0.5) + hidden
+
+
+def settling(values: np.ndarray) -> int:
+    """The last row at which a response is still away from its end."""
+    away = np.abs(values - values[-1]) > _SETTLED * np.abs(values).max()
+    return int(np.flatnonzero(away).max(initial=0))
 
 
 def _step(numerator: np.ndarray, denominator: np.ndarray, times: np.ndarray) -> np.ndarray:
