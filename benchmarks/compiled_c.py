@@ -1,6 +1,7 @@
 """An exported controller, compiled for this machine and called as the Python one is."""
 
 import ctypes
+import hashlib
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,6 +12,11 @@ import numpy as np
 import lazyctl
 
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+SANITIZED = [
+    "-fsanitize=address,undefined,float-cast-overflow",
+    "-fno-sanitize-recover=all",
+    "-DLAZYCTL_CHECK_INDICES",  # the sanitizers cannot see from one array of the state to the next
+]
 _SIZES = """#include "{0}.h"
 const size_t state_bytes = sizeof({0}_state), saved_bytes = {1}_SAVED_BYTES;
 """
@@ -71,3 +77,45 @@ class Compiled:
         )
         self.flags = self.call("step", *map(pointer, (y, setpoint, applied, disturbance)), u.ctypes)
         return u
+
+
+def build_program(controller, folder, main, flags, **options):
+    """Link an export with one of the programs in c/. Like sources are compiled only once."""
+    source = lazyctl.export_c(controller, folder, **options).source
+    digest = hashlib.sha256(f"{main}{flags}".encode() + source.read_bytes()).hexdigest()
+    if not (program := Path(folder, digest)).exists():
+        files = [source, Path(__file__).with_name("c") / main, "-I", folder, "-lm", "-o", program]
+        subprocess.run(["gcc", *STRICT, *flags, *files], check=True)
+    return program
+
+
+class Served:
+    """In a process of its own, as sanitizers need. It is exported at its first step."""
+
+    def __init__(self, controller, folder, flags):
+        self.controller, self.folder, self.compiler_flags = controller, folder, flags
+        self.process, self.flags, self.seconds, self.learn = None, 0, [], controller.learn
+
+    status = Compiled.status
+
+    def step(self, y, setpoint, *, applied=None):
+        outputs, inputs = (self.controller.model.channels[signal] for signal in "yu")
+        if not self.process:
+            self.controller.learn, self.preview = self.learn, len(np.atleast_2d(setpoint))
+            making = (self.controller, self.folder, "serve.c", self.compiler_flags)
+            program = build_program(*making, preview=self.preview)
+            self.process = subprocess.Popen(program, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        acted = rows(0 if applied is None else applied, 1, inputs)
+        message = [y, rows(setpoint, self.preview, outputs), acted, applied is not None]
+        self.process.stdin.write(np.concatenate(message, axis=None, dtype=float).tobytes())
+        self.process.stdin.flush()
+        if not (answer := self.process.stdout.read(8 * (inputs + 2))):
+            raise RuntimeError(f"the exported controller ended with status {self.process.wait()}")
+        *u, flags, seconds = np.frombuffer(answer)
+        self.flags = int(flags)
+        self.seconds.append(seconds)
+        return np.array(u)
+
+    def __del__(self):
+        if self.process:
+            self.process.communicate()

@@ -97,7 +97,7 @@ class Layout:
     def state_bytes(self) -> int:
         """At most: on a machine with 64-bit pointers."""
         arrays = sum(storage.values.size for storage in self.kept) + self.pool
-        return _WORD * (arrays + sum(struct._size + 4 for struct in self.names))
+        return _WORD * (arrays + sum(struct._size + 5 for struct in self.names))
 
     @property
     def identifiers(self) -> list[str]:
@@ -183,13 +183,16 @@ class Layout:
             offsets.append((str(_WORD * filled), storage))
             filled += storage.values.size
         self._pieces(name := f"{self.names[owner]}_pieces", offsets)
-        return f"(Area){{state->pool.doubles + {start}, {_WORD * filled}, {name}}}"
+        ends = f"state->pool.doubles + {start}, state->pool.doubles + {start + filled}"
+        ring = [self.names[struct] for struct in self.names if struct in self.scratch]
+        other = ring[ring.index(self.names[owner]) - 1]
+        return f"(Area){{{ends}, {name}, &{other}->scratch_area, false}}"
 
     def types(self) -> dict[str, list[str]]:
         """The members of each type, in an order fit for declaring them."""
         types = {
             "Piece": ["size_t offset, size", "const void *values"],
-            "Area": ["void *at", "size_t size", "const Piece *pieces"],
+            "Area": ["double *start, *end", "const Piece *pieces", "void *next", "bool intact"],
         }
         for element, names in ARRAY_NAMES.items():
             for ndim, name in enumerate(names, 1):

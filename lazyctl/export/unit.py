@@ -16,21 +16,12 @@ from lazyctl.kernels.compiler.struct import Struct
 from lazyctl.kernels.laws.programme import best_change
 from lazyctl.kernels.linalg.qp import solve
 from lazyctl.kernels.neighbours.search import search
-from lazyctl.kernels.prediction.sensitivity import chain
 from lazyctl.kernels.regression.fit import fit_local
 from lazyctl.kernels.regression.solvers import fit_recursive, fit_smooth
 
 # Kernels that need nothing from their last call, and the place of the argument that holds their
 # scratch. Of its arrays, those that are used nowhere else share a pool.
-_FORGETFUL = {
-    fit_local: 0,
-    fit_smooth: 0,
-    fit_recursive: 0,
-    search: 3,
-    solve: 0,
-    best_change: 1,
-    chain: 0,
-}
+_FORGETFUL = {fit_local: 0, fit_smooth: 0, fit_recursive: 0, search: 3, solve: 0, best_change: 1}
 
 Calls = Mapping[str, tuple[Any, tuple[Struct, ...]]]
 """By its name in the templates: a kernel, and the structs that its arguments start with."""
@@ -76,7 +67,7 @@ def build_unit(
     for kernel, place in _FORGETFUL.items():
         parameter = list(source_of(kernel).signature.parameters.values())[place]
         if parameter.annotation in owners:
-            openings[kernel] = f"prepare({parameter.name}->scratch_area);"
+            openings[kernel] = f"claim_area(&{parameter.name}->scratch_area);"
     program = Program(layout.footprint.settled, openings)
     types = layout.types()
     values = {

@@ -125,7 +125,11 @@ static inline Complex complex_conjugate(Complex a) { return (Complex){a.real, -a
 
 static inline double complex_abs(Complex a) { return hypot(a.real, a.imag); }
 
+#if defined(__GNUC__) && defined(__AVX512F__) /* one register holds them all */
+typedef struct { double at __attribute__((vector_size(8 * WIDTH))); } Lanes;
+#else
 typedef struct { double at[WIDTH]; } Lanes;
+#endif
 
 /* Written out, so that a compiler keeps the lanes in registers. */
 #define EACH(lane) \
@@ -144,29 +148,21 @@ static inline void lanes_store(double *first, Lanes a) {
 
 static inline Lanes lanes_spread(double x) { return (Lanes){{x, x, x, x, x, x, x, x}}; }
 
-static inline Lanes lanes_add(Lanes a, Lanes b) {
-#define LANE(i) a.at[i] + b.at[i]
-    return EACH(LANE);
-#undef LANE
-}
+#if defined(__GNUC__) && defined(__AVX512F__)
+#define LANEWISE(a, sign, b) (Lanes){a.at sign b.at}
+#else
+#define LANEWISE(a, sign, b) (Lanes){{ \
+    a.at[0] sign b.at[0], a.at[1] sign b.at[1], a.at[2] sign b.at[2], a.at[3] sign b.at[3], \
+    a.at[4] sign b.at[4], a.at[5] sign b.at[5], a.at[6] sign b.at[6], a.at[7] sign b.at[7]}}
+#endif
 
-static inline Lanes lanes_subtract(Lanes a, Lanes b) {
-#define LANE(i) a.at[i] - b.at[i]
-    return EACH(LANE);
-#undef LANE
-}
+static inline Lanes lanes_add(Lanes a, Lanes b) { return LANEWISE(a, +, b); }
 
-static inline Lanes lanes_multiply(Lanes a, Lanes b) {
-#define LANE(i) a.at[i] * b.at[i]
-    return EACH(LANE);
-#undef LANE
-}
+static inline Lanes lanes_subtract(Lanes a, Lanes b) { return LANEWISE(a, -, b); }
 
-static inline Lanes lanes_divide(Lanes a, Lanes b) {
-#define LANE(i) a.at[i] / b.at[i]
-    return EACH(LANE);
-#undef LANE
-}
+static inline Lanes lanes_multiply(Lanes a, Lanes b) { return LANEWISE(a, *, b); }
+
+static inline Lanes lanes_divide(Lanes a, Lanes b) { return LANEWISE(a, /, b); }
 
 static inline Lanes lanes_larger(Lanes a, Lanes b) {
 #define LANE(i) real_max(b.at[i], a.at[i])
@@ -231,9 +227,19 @@ static inline int64_t lanes_count_bits(int64_t mask) {
 }
 
 /* Zeros, but for some pieces. The last piece has no size. */
-static void prepare(Area area) {
-    memset(area.at, 0, area.size);
-    for (const Piece *piece = area.pieces; piece->size; piece++) {
-        memcpy((char *)area.at + piece->offset, piece->values, piece->size);
+static void lay_pieces(void *memory, size_t size, const Piece *pieces) {
+    memset(memory, 0, size);
+    for (; pieces->size; pieces++) {
+        memcpy((char *)memory + pieces->offset, pieces->values, pieces->size);
     }
+}
+
+/* Make some scratch as it was at first, if another's has been written over it. */
+static void claim_area(Area *area) {
+    if (area->intact) return;
+    for (Area *other = area->next; other != area; other = other->next) {
+        other->intact &= other->end <= area->start || area->end <= other->start;
+    }
+    lay_pieces(area->start, (size_t)(area->end - area->start) * sizeof(double), area->pieces);
+    area->intact = true;
 }

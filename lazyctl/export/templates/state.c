@@ -10,7 +10,7 @@ static Parts *parts_of(State *state) {
 }
 
 void ${name}_init(State *state) {
-    prepare((Area){state, sizeof *state, initial_pieces});
+    lay_pieces(state, sizeof *state, initial_pieces);
 ${numbers}
     set_pointers(state);
 }

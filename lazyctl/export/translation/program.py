@@ -140,6 +140,5 @@ class Program:
                     kept[word] = self.definitions[word]
 
         visit(text)
-        lines = [d for d in kept.values() if d.startswith(("#define", "typedef")) and "\n" not in d]
-        lines.sort(key=lambda line: line.startswith("typedef"))
+        lines = [d for d in kept.values() if d.startswith("#define") and "\n" not in d]
         return "\n\n".join(["\n".join(lines), *(d for d in kept.values() if d not in lines)])

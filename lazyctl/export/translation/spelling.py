@@ -12,7 +12,7 @@ _KEYWORDS = """
     float friend goto inline int long mutable namespace new operator private protected public
     register restrict short signed sizeof static struct switch template this throw true typedef
     union unsigned using virtual void volatile
-    assert ceil floor isfinite isinf isnan prepare
+    assert ceil floor isfinite isinf isnan
 """
 _REAL_FUNCTIONS = """
     acos asin atan atan2 cbrt copysign cos cosh erf erfc exp exp2 expm1 fabs fmod hypot log log10

@@ -1,0 +1,16 @@
+import subprocess
+
+import pytest
+
+import lazyctl
+import sanitizers
+from compiled_c import SANITIZED
+
+
+def test_faults_and_changes_of_setting_upset_no_sanitizer(tmp_path, needs_gcc):
+    empty = ["gcc", *SANITIZED, "-xc", "-", "-o", tmp_path / "empty"]
+    if subprocess.run(empty, input=b"int main(void) { return 0; }").returncode:
+        pytest.skip("gcc has no sanitizers here")
+    controller = lazyctl.OptimalController(sanitizers.lagged(), u_min=0, u_max=1, horizon=6)
+    seen = sanitizers.torment(controller, tmp_path, 1000, SANITIZED, max_samples=60)
+    assert lazyctl.Flag.SENSOR_FAULT | lazyctl.Flag.FELL_BACK | lazyctl.Flag.BAD_SETPOINT in seen
