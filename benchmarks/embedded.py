@@ -13,9 +13,11 @@ import numpy as np
 
 import lazyctl
 import survey
-from closed_loop import ready_controller, scores
+from closed_loop import markdown, ready_controller, scores
 from compiled_c import Compiled, build_program
 from example_code import load_example
+from lazyctl.export.c_code import controller_unit
+from lazyctl.export.capping import Cap
 from scenarios import SETS
 from survey_plants import drawn_unit, loops
 from survey_runs import U_SPAN, closed_run, costs, run_script
@@ -47,8 +49,15 @@ def kind_of(controller):
     return f"{base}, {regressors} regressors" if regressors else base
 
 
+def capped(loop, controller, cap):
+    """Its cost in Python, and the KiB of its state in C."""
+    size = controller_unit(controller, "ctl", cap, 1).state_bytes / 1024
+    return survey_cost(loop, cap.on_copy(controller).step), size
+
+
 def compare(loop, **options):
     python = surveyed(loop, **options)
+    small = [capped(loop, python, Cap(CAP, degree)) for degree in (2, 1) if loop.size == 1]
     c, gaps = Compiled(python, ["-O1"]), []
     fresh, ours = c.state.copy(), survey_cost(loop, c.step)
     c.state = fresh
@@ -59,52 +68,49 @@ def compare(loop, **options):
             gaps.append(np.abs(c.step(y, setpoint) - u).max() / U_SPAN)
         return u
 
-    ratio = ours / survey_cost(loop, both)
-    print(f"| {loop.name} | {kind_of(python)} | {ratio:.4f} | {max(gaps):.0e} |", flush=True)
+    theirs = survey_cost(loop, both)
+    cells = [loop.name, kind_of(python), f"{ours / theirs:.3f}", f"{max(gaps):.0e}"]
+    cells += [f"{size:.0f} KiB, {cost / theirs:.3f}" for cost, size in small] or ["", ""]
+    print(markdown(cells), flush=True)
 
 
 def agreement():
-    print("| Plant | Model | Cost, C over Python | Largest gap in 100 inputs |\n|---|---|--:|--:|")
+    print(markdown(["Plant", "Model", "Cost", "Gap", f"{CAP} samples", "And degree 1"]))
+    print("|---|---|--:|--:|--:|--:|")
     for loop in loops()[:10]:
         compare(loop)
     compare(drawn_unit(10, 4), y_rank=[1, 1, 2, 3], y_weights=[1, 1, 1, 0], u_cost=[0, 0, 0.5, 1])
 
 
-def on_board(name, controller, cost_of, core="M7"):
+def on_board(name, mode, core="M7", steps=None, degree=2):
     """The board is given more memory than the goal, so that a miss shows its size."""
-    board = load_example("microcontroller").Board
+    board, plant = load_example("microcontroller").Board, PLANTS[name]
+    controller = ready_controller(plant, 0, mode, "OptimalController", {})
     with (
         tempfile.TemporaryDirectory() as folder,
-        board(controller, folder, core, 1024, 1024, max_samples=CAP) as target,
+        board(controller, folder, core, 1024, 1024, max_samples=CAP, max_degree=degree) as target,
     ):
-        ratio = cost_of(target) / cost_of(copy.deepcopy(controller))
+        runs = [lazyctl.run_loop(plant.env(), each, steps=steps) for each in (target, controller)]
     counts = [np.mean(target.instructions) / 1e3, max(target.instructions) / 1e3]
-    cells = [f"{x:,.0f}" for x in (target.ram / 1024, target.flash / 1024, *counts, target.stack)]
-    print(
-        f"| {name} | {kind_of(controller)} | {core} | {ratio:.3f} | {' | '.join(cells)} |",
-        flush=True,
-    )
+    figures = (target.ram / 1024, target.flash / 1024, *counts, target.stack)
+    cells = [name, kind_of(controller) + ", degree 1" * (degree == 1), core]
+    cells += [f"{runs[0].scores.cost / runs[1].scores.cost:.3f}", *(f"{x:,.0f}" for x in figures)]
+    print(markdown(cells), flush=True)
 
 
 def board():
     print("| Plant | Model | Core | Cost | RAM | Flash | Mean | Worst | Stack |")
     print("|---|---|---|--:|--:|--:|--:|--:|--:|")
-    for number, loop in enumerate(loops()[:10]):
-
-        def cost_of(controller, loop=loop):
-            controller.reset(u=U_SPAN / 2)
-            return survey_cost(loop, controller.step)
-
-        controller = surveyed(loop)
-        for core in ("M7", "M4")[: 1 + (number == 0)]:
-            on_board(loop.name, controller, cost_of, core)
-    for name in ("heater_worn", "ph", "reactor"):
-        on_board(name, given(name), lambda made, env=PLANTS[name].env: scores(env(), made, 0).cost)
+    on_board("heater_worn", "auto")
+    on_board("heater_worn", "auto", "M4", steps=100)  # its doubles are slow to emulate
+    on_board("generator", "auto")
+    on_board("reactor", "given", degree=1)
+    on_board("reactor", "given")
 
 
 def speed(rounds=5):
     """Python closes the loop, and each build of the C is then timed on the same readings."""
-    python, rows, own = given("reactor"), [], []
+    python, rows = given("reactor"), []
     python.warm_up()
 
     class Timed:

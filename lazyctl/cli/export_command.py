@@ -3,7 +3,7 @@
 import math
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -28,6 +28,7 @@ def export(
         int | None, Option(min=2, max=3, show_default="2", help="The FMU's version.")
     ] = None,
     max_samples: Annotated[int | None, Option(help="Cap the memory, to save RAM.")] = None,
+    max_degree: Annotated[int, Option(min=1, max=2, help="1 saves more RAM.")] = 2,
 ) -> None:
     """Write a saved controller as C99, or a controller or model as an FMU."""
     as_fmu, (kind, state) = output.suffix.lower() == ".fmu", read_archive(saved)
@@ -44,20 +45,19 @@ def export(
             f"{saved} holds a {kind}. C needs an {' or a '.join(_CONTROLLERS)}; an FMU also "
             "takes a NARX"
         )
+    cap: dict[str, Any] = {"max_samples": max_samples, "max_degree": max_degree}
     with announcing_compilation(), warnings.catch_warnings(record=True) as caught:
         if as_fmu:
             check_target(output, [saved])
-            lazyctl.export_fmu(
-                lazyctl.load(saved), output, version=fmi or 2, max_samples=max_samples
-            )
+            lazyctl.export_fmu(lazyctl.load(saved), output, version=fmi or 2, **cap)
             typer.echo(f"Wrote {output}")
         else:
             written = lazyctl.export_c(
                 lazyctl.load(saved),
                 output,
                 name="ctl" if name is None else name,
-                max_samples=max_samples,
                 preview=1 if preview is None else preview,
+                **cap,
             )
             ram, flash = (
                 math.ceil(n / 1024) for n in (written.state_bytes, written.constant_bytes)

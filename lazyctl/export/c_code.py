@@ -1,6 +1,5 @@
 """A ready controller as C99."""
 
-import copy
 import dataclasses
 import os
 from pathlib import Path
@@ -12,7 +11,7 @@ from lazyctl.arguments import whole_number
 from lazyctl.controllers.optimal import OptimalController
 from lazyctl.controllers.self_tuning import SelfTuningController
 from lazyctl.controllers.status import Flag
-from lazyctl.export.capping import cap_caches, cap_learners
+from lazyctl.export.capping import Cap
 from lazyctl.export.entry import ENTRIES
 from lazyctl.export.translation import spelling
 from lazyctl.export.unit import Unit, build_unit, check_name
@@ -39,6 +38,7 @@ def export_c(
     *,
     name: str = "ctl",
     max_samples: int | None = None,
+    max_degree: int = 2,
     preview: int = 1,
 ) -> Exported:
     """Write `name`.c and `name`.h: the controller as it is now, which goes on learning.
@@ -55,10 +55,12 @@ def export_c(
     max_samples : int, optional
         Caps each memory of samples, and with it the RAM and the work of a step. The samples that
         are kept are spread over all that the memory covered.
+    max_degree : 1 or 2
+        1 leaves out quadratic local models, whose scratch space is large if there are many lags.
     preview : int
         The rows of set-points and measured disturbances that a step takes.
     """
-    unit = controller_unit(controller, name, max_samples, preview)
+    unit = controller_unit(controller, name, Cap(max_samples, max_degree), preview)
     Path(folder).mkdir(parents=True, exist_ok=True)
     for file, text in unit.files.items():
         with replacing(Path(folder, file)) as temporary:
@@ -67,16 +69,12 @@ def export_c(
     return Exported(header, source, unit.state_bytes, unit.constant_bytes)
 
 
-def controller_unit(controller: Any, name: str, max_samples: int | None, preview: int) -> Unit:
+def controller_unit(controller: Any, name: str, cap: Cap, preview: int) -> Unit:
     check_name(name)
     _check_exportable(controller)
     whole_number(preview, "preview", 1, _LONGEST_PREVIEW)
-    controller = copy.deepcopy(controller)
+    controller = cap.on_copy(controller)
     [(law, (loop, state))], model = controller._law_kernels(), controller.model
-    growing, fixed = model.form.learners, controller._commissioned.form.learners
-    cap_learners(growing, fixed, max_samples)
-    if max_samples:
-        cap_caches(loop, growing + fixed, max_samples)
     loop.setpoints = np.zeros((preview, model.channels["y"]))
     loop.disturbances = np.zeros((preview, model.channels["d"]))
     calls: dict[str, Any] = {entry.__name__: (entry, (loop,)) for entry in ENTRIES}

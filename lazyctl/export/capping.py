@@ -1,16 +1,18 @@
 """Fit memories of samples, and all that is sized by them, to a small target."""
 
+import copy
+import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from lazyctl.arguments import whole_number
+from lazyctl.arguments import one_of, whole_number
 from lazyctl.controllers.allocation import SLOTS, new_cache
 from lazyctl.export.layout import structs_in
 from lazyctl.kernels.neighbours.memory import Memory
 from lazyctl.kernels.neighbours.tree import build_tree, stored_rows
 from lazyctl.kernels.prediction.dynamics import Dynamics
-from lazyctl.kernels.step.state import Loop
 from lazyctl.local.learner import Learner
 
 _FEWEST_SAMPLES = 20
@@ -37,23 +39,40 @@ def _resize(memory: Memory, capacity: int) -> None:
     memory.count, memory.capacity = len(rows), capacity
 
 
-def cap_learners(growing: Sequence[Learner], fixed: Sequence[Learner], most: int | None) -> None:
-    """In place. The `fixed` ones will store no more, and so need no room to spare."""
-    if most is not None:
-        whole_number(most, "max_samples", _FEWEST_SAMPLES)
-    for learner in dict.fromkeys([*growing, *fixed]):
-        memory = learner.memory
-        room = max(memory.count, 2) if learner in fixed else memory.capacity
-        _resize(memory, min(room, most or room))
+@dataclasses.dataclass(frozen=True)
+class Cap:
+    """The options of `export_c` that save memory."""
 
+    max_samples: int | None = None
+    max_degree: int = 2
 
-def cap_caches(loop: Loop, learners: Sequence[Learner], most: int) -> None:
-    """Give the loop small, empty caches of local models, with scratch for the capped memories."""
-    owners = {learner.memory: learner for learner in learners}
-    slots = min(max(most // _SAMPLES_PER_SLOT, _FEWEST_SLOTS), SLOTS)
-    for _, block in list(structs_in("", loop)):
-        if isinstance(block, Dynamics):
-            block.hints[:] = 0
-            block.caches = tuple(
-                new_cache(owners[old.fitter.memory], old.budget, slots) for old in block.caches
-            )
+    def __post_init__(self) -> None:
+        one_of(self.max_degree, "max_degree", (1, 2))
+        if self.max_samples is not None:
+            whole_number(self.max_samples, "max_samples", _FEWEST_SAMPLES)
+
+    def on_learners(self, growing: Sequence[Learner], fixed: Sequence[Learner]) -> None:
+        """In place. The `fixed` ones will store no more, and so need no room to spare."""
+        for learner in dict.fromkeys([*growing, *fixed]):
+            memory = learner.memory
+            room = max(memory.count, 2) if learner in fixed else memory.capacity
+            _resize(memory, min(room, self.max_samples or room))
+            if learner.rule.degrees(memory.inputs)[-1] > self.max_degree:
+                learner.rule = dataclasses.replace(learner.rule, degree=self.max_degree)
+                learner.ks = learner.rule.bandwidths(memory.inputs)
+
+    def on_copy(self, controller: Any) -> Any:
+        """A copy of a commissioned controller. If capped, its caches are small, and empty."""
+        controller = copy.deepcopy(controller)
+        growing, fixed = controller.model.form.learners, controller._commissioned.form.learners
+        self.on_learners(growing, fixed)
+        owners = {learner.memory: learner for learner in growing + fixed}
+        slots = SLOTS if self.max_samples is None else self.max_samples // _SAMPLES_PER_SLOT
+        slots = min(max(slots, _FEWEST_SLOTS), SLOTS)
+        for _, block in list(structs_in("", controller._loop)):
+            if isinstance(block, Dynamics) and self != Cap():
+                block.hints[:] = 0
+                block.caches = tuple(
+                    new_cache(owners[old.fitter.memory], old.budget, slots) for old in block.caches
+                )
+        return controller

@@ -17,6 +17,7 @@ from typing import Any
 
 from lazyctl.arguments import one_of
 from lazyctl.export.c_code import controller_unit, refuse_physics
+from lazyctl.export.capping import Cap
 from lazyctl.export.fmi_variables import (
     NO_LIMIT,
     Groups,
@@ -46,6 +47,7 @@ def export_fmu(
     *,
     version: int = 2,
     max_samples: int | None = None,
+    max_degree: int = 2,
     start: Equilibrium | None = None,
 ) -> Path:
     """Write a co-simulation FMU of a ready controller, which goes on learning, or of a `NARX`.
@@ -57,7 +59,7 @@ def export_fmu(
     ----------
     version : 2 or 3
         Of the FMI standard.
-    max_samples : int, optional
+    max_samples, max_degree
         As for `export_c`.
     start : optional
         For a model: its state at the start, from `model.equilibrium(...)`. By default it rests in
@@ -69,15 +71,16 @@ def export_fmu(
         raise ValueError(f"an FMU's name must end in .fmu; got {path}")
     identifier = re.sub(r"^(?=[^A-Za-z])", "fmu", re.sub(r"[^A-Za-z0-9_]", "_", path.stem))
     name, kind = f"lazy_{identifier[:35]}", "model" if isinstance(system, NARX) else "controller"
+    cap = Cap(max_samples, max_degree)
     refuse_physics(system)
     if kind == "model":
         system._require_samples()
         start = _checked_start(system, usual_rest(system) if start is None else start)
-        unit, groups = model_unit(system, name, max_samples, start), model_variables(system, start)
+        unit, groups = model_unit(system, name, cap, start), model_variables(system, start)
     elif start is not None:
         raise ValueError("start is for a model: give a controller its input with reset(u=...)")
     else:
-        unit, groups = controller_unit(system, name, max_samples, 1), controller_variables(system)
+        unit, groups = controller_unit(system, name, cap, 1), controller_variables(system)
     dt = float(getattr(system, "model", system).dt or 1)
     token = hashlib.sha256(repr((unit.fingerprint, groups, dt)).encode()).hexdigest()[:32]
     values = {"name": name, "identifier": identifier, "version": version, "token": token, "dt": dt}

@@ -5,7 +5,7 @@ import copy
 
 import numpy as np
 
-from lazyctl.export.capping import cap_learners
+from lazyctl.export.capping import Cap
 from lazyctl.export.unit import Unit, build_unit
 from lazyctl.kernels.compiler.jit import kernel
 from lazyctl.kernels.compiler.struct import Cube, Matrix, Struct, Vector
@@ -46,12 +46,12 @@ def usual_rest(model: NARX) -> Equilibrium:
     return model.equilibrium(y=model.describe().mean[: model.channels["y"]])
 
 
-def model_unit(model: NARX, name: str, max_samples: int | None, start: Equilibrium) -> Unit:
+def model_unit(model: NARX, name: str, cap: Cap, start: Equilibrium) -> Unit:
     form, outputs = copy.deepcopy(model).form, model.channels["y"]
     delays = np.concatenate([block.delays for block in form.blocks()])
     if np.any(delays < 0):
         raise ValueError("an FMU cannot have feedthrough: fit the model with a delay of 1 or more")
-    cap_learners([], form.learners, max_samples)
+    cap.on_learners([], form.learners)
     if isinstance(form, BlockForm):
         runs = form.runs()
     else:

@@ -69,3 +69,6 @@ def test_a_capped_loop_is_small_and_controls_a_changed_plant_as_well(compiled, t
     assert c.state_bytes <= lazyctl.export_c(python, tmp_path, max_samples=80).state_bytes < 128_000
     capped, whole = (tour(each, Tank(gain=1.3), (0.4, 1.1, 0.6, 0.9) * 5) for each in (c, python))
     assert capped < 1.05 * whole
+    linear = compiled(controller("optimal"), max_samples=80, max_degree=1)
+    assert linear.state_bytes < c.state_bytes
+    assert tour(linear, Tank(gain=1.3), (0.4, 1.1, 0.6, 0.9) * 5) < 1.25 * whole
