@@ -18,17 +18,19 @@ from compiled_c import Compiled, build_program
 from example_code import load_example
 from lazyctl.export.c_code import controller_unit
 from lazyctl.export.capping import Cap
+from rigs import identified
 from scenarios import SETS
 from survey_plants import drawn_unit, loops
 from survey_runs import U_SPAN, closed_run, costs, run_script
 
 CAP = 100
+NUDGE = 1e-12  # on every reading: what rounding alone can do to a run
 PLANTS = {scenario.name: scenario for scenario in SETS["process"]}
 BUILDS = {"-O2": ["-O2"], "-O2 -march=native": ["-O2", "-march=native", "-ffp-contract=fast"]}
 
 
 def surveyed(loop, **options):
-    model = survey.identified(*survey.log(loop))
+    model = identified(*survey.log(loop))
     controller = lazyctl.OptimalController(model, u_min=0, u_max=U_SPAN, **options)
     controller.reset(u=U_SPAN / 2)
     return controller
@@ -58,6 +60,8 @@ def capped(loop, controller, cap):
 def compare(loop, **options):
     python = surveyed(loop, **options)
     small = [capped(loop, python, Cap(CAP, degree)) for degree in (2, 1) if loop.size == 1]
+    twin = copy.deepcopy(python)
+    nudged = survey_cost(loop, lambda y, setpoint: twin.step(y + NUDGE, setpoint))
     c, gaps = Compiled(python, ["-O1"]), []
     fresh, ours = c.state.copy(), survey_cost(loop, c.step)
     c.state = fresh
@@ -69,14 +73,15 @@ def compare(loop, **options):
         return u
 
     theirs = survey_cost(loop, both)
-    cells = [loop.name, kind_of(python), f"{ours / theirs:.3f}", f"{max(gaps):.0e}"]
+    cells = [loop.name, kind_of(python), f"{max(gaps):.0e}"]
+    cells += [f"{cost / theirs:.3f}" for cost in (ours, nudged)]
     cells += [f"{size:.0f} KiB, {cost / theirs:.3f}" for cost, size in small] or ["", ""]
     print(markdown(cells), flush=True)
 
 
 def agreement():
-    print(markdown(["Plant", "Model", "Cost", "Gap", f"{CAP} samples", "And degree 1"]))
-    print("|---|---|--:|--:|--:|--:|")
+    print(markdown(["Plant", "Model", "Gap", "C", "Nudged", f"{CAP} samples", "And degree 1"]))
+    print("|---|---|--:|--:|--:|--:|--:|")
     for loop in loops()[:10]:
         compare(loop)
     compare(drawn_unit(10, 4), y_rank=[1, 1, 2, 3], y_weights=[1, 1, 1, 0], u_cost=[0, 0, 0.5, 1])

@@ -27,7 +27,7 @@ class Board:
         machine, target = CORES[core]
         lazyctl.export_c(controller, folder, **options)
         build = f"""arm-none-eabi-gcc {target} -mthumb -std=c99 -O2 -Wall -Wextra -Werror -I.
-            -nostartfiles --specs=nano.specs -Wl,--gc-sections,--defsym=ram_kib={ram_kib}
+            -nostartfiles -Wl,--gc-sections,--defsym=ram_kib={ram_kib}
             -Wl,--defsym=flash_kib={flash_kib} -o firmware.elf ctl.c"""
         files = [FIRMWARE / "main.c", "-T", FIRMWARE / "board.ld", "-lm"]
         subprocess.run([*build.split(), *files], cwd=folder, check=True)

@@ -29,6 +29,7 @@ _OPERATORS: dict[type, Any] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.FloorDiv: lambda a, b: a // b if b else None,
+    ast.USub: operator.neg,
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
@@ -252,7 +253,7 @@ class _Frame:
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return frozenset(not truth for truth in _truths(parts[0]))
         sign = node.ops[0] if isinstance(node, ast.Compare) else getattr(node, "op", None)
-        numbers = len(parts) == 2 and all(map(_is_number, parts[0] | parts[1]))
+        numbers = len(parts) <= 2 and all(_is_number(value) for part in parts for value in part)
         several = isinstance(node, ast.BinOp) and max(map(len, parts)) > 1  # it could grow for ever
         if not numbers or several or type(sign) not in _OPERATORS:
             return ANY

@@ -38,8 +38,8 @@ def step(whole: Whole) -> None:
     alias = whole.parts[1].total[1:]
     for p in range(len(whole.parts)):
         alias[0] += work_on(whole.parts[p])
-    whole.mode = 1 if whole.mode == 0 else 0
-    if whole.mode == 2:
+    whole.mode = -1 if whole.mode == 0 else 0
+    if whole.mode > 0:
         whole.parts[0].table[0] = 0.0
 
 
