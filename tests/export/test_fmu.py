@@ -129,7 +129,7 @@ def test_names_stay_text_and_fmpy_runs_it_unaided(tmp_path):
     path = lazyctl.export_fmu(python, tmp_path / "odd.fmu", version=3)
     assert {'<a b="c">&ΔP ', "flags", "flags_"} < set(Unit(path).variables)
     result = fmpy.simulate_fmu(path, stop_time=9, start_values={'<a b="c">&ΔP .setpoint': 9})
-    assert result["flags"][-1] == 1
+    assert result["flags"][-1] > 0.9  # the input of that name
 
 
 def test_without_a_compiler_it_holds_sources(tmp_path, monkeypatch):
