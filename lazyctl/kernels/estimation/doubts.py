@@ -42,6 +42,7 @@ _PASSING, _LINGERING, _LASTING = 1.5, 0.027, 0.027  # the model's error in y, th
 _TAILS, _ASTRAY, _ASTRAY_LOAD = 0.2, 0.8, 9.0  # shares of a wild error
 _MISFIT_RATE = 0.34
 _HAZE = 10.0  # caution makes readings count for less, by this much of the model's error
+_FAMILIAR, _STRANGEST = 1.5, 5.0  # the novelty up to which errors are usual; the most they grow
 _RUN = 1.0  # a trend, in deviations
 _DISTRUST_RATE = 0.03
 _CHANGE_RATE = 0.5  # of `Filter.change`, per beat of full motion and unit of squared distrust
@@ -141,8 +142,15 @@ def _follow_activity(kalman: Filter, tape: Tape, caution: float) -> None:
 
 
 @kernel
+def strangeness(kalman: Filter) -> float:
+    """1 within the data, and more outside them if local models are all that the block has."""
+    novelty = kalman.block.novelties[0] * (not len(kalman.block.sensors))
+    return clip(novelty / _FAMILIAR, 1.0, _STRANGEST)
+
+
+@kernel
 def _model_error(kalman: Filter, o: int) -> float:
-    return (kalman.distrust[o] * kalman.activity[o]) ** 2
+    return (kalman.distrust[o] * kalman.activity[o] * strangeness(kalman)) ** 2
 
 
 @shared_kernel
@@ -170,7 +178,11 @@ def add_doubts(kalman: Filter, tape: Tape, y_scale: Vector, caution: float, lear
         if covariance[j, j] < 1:  # a load with no effect cannot be seen
             covariance[j, j] += drift + _LASTING * relative / caution**2 / beat
     last = len(kalman.change) - 1
-    if learns and covariance[block.size - 1, block.size - 1] < kalman.change[last, last]:
+    if (
+        learns
+        and strangeness(kalman) == 1
+        and covariance[block.size - 1, block.size - 1] < kalman.change[last, last]
+    ):
         opening = _CHANGE_RATE * (caution * distrust) ** 2 * moving / beat
         for i in range(len(kalman.change)):
             for j in range(len(kalman.change)):

@@ -154,9 +154,8 @@ def expect(kalman: Filter, o: int) -> tuple[float, float]:
         row[first], row[first + 1], row[first + 2] = left, middle, right
     for j in range(block.size):
         kalman.shared[j] = _dot(kalman.covariance[j], row, block.size)
-    return reading, max(_dot(kalman.shared, row, block.size), 0.0) + kalman.noise[o] + kalman.haze[
-        o
-    ]
+    doubt = max(_dot(kalman.shared, row, block.size), 0.0)
+    return reading, doubt + kalman.noise[o] + kalman.haze[o]
 
 
 @shared_kernel

@@ -12,6 +12,7 @@ from lazyctl.kernels.estimation.doubts import (
     bound_changes,
     motion,
     restart,
+    strangeness,
 )
 from lazyctl.kernels.estimation.kalman import Filter, correct, expect, predict
 from lazyctl.kernels.estimation.sensors import credible, measure_noise
@@ -144,7 +145,8 @@ def _correct(loop: Loop, kalman: Filter, o: int, error: float, variance: float) 
     moving = motion(kalman, loop.y_scale)
     if allow_for(kalman, o, error * error - _USUAL * variance, moving):
         variance = expect(kalman, o)[1]
-    correct(kalman, error, variance, informative(loop))
+    # Outside the data, an error shows a want of samples, not a changed plant.
+    correct(kalman, error, variance, informative(loop) and strangeness(kalman) == 1)
     gap = loop.sensors.periods[kalman.block.outputs[o]]
     adapt(kalman, o, error, variance, moving, gap)
 
