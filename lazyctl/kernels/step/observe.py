@@ -187,7 +187,7 @@ def _take_setpoints(loop: Loop) -> None:
         ):
             watch = loop.watch  # the error that follows is no fault of the loop's
             watch.off[output] = watch.earlier[0, output] = watch.earlier[1, output] = 0.0
-            watch.peak[output], watch.swings[output] = 0.0, 0.5 * watch.swings[output]
+            watch.swings[output] *= 0.5
         if now != last and abs(now) < LARGEST:
             loop.setpoint_changes += 1
             loop.setpoint_range[0, output] = min(loop.setpoint_range[0, output], now)

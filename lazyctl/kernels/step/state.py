@@ -27,12 +27,13 @@ class Watch(Struct):
     """The loop's judgement of its own results. The vectors have an entry per output."""
 
     patience: int  # the steps in which the loop should settle
-    errors: Vector = carried()  # of the readings, averaged over a beat
+    errors: Vector = carried()  # of the readings, averaged over half a beat
     off: Vector = carried()  # steps off target
-    peak: Vector = carried()  # of this half-cycle's error, with its sign
-    earlier: Matrix = carried()  # (2, output): the sizes of the last two peaks
-    corrected: Vector = carried()  # what readings added to the estimate in this half-cycle
-    swings: Vector = carried()  # half-cycles in a row that did not die away
+    turn: Vector = carried()  # the error at its last turning point
+    peak: Vector = carried()  # the farthest that it has swung since
+    earlier: Matrix = carried()  # (2, output): the sizes of the last two swings
+    corrected: Vector = carried()  # what readings added to the estimate in this swing
+    swings: Vector = carried()  # swings in a row that did not die away
     lull: Vector = carried()  # steps since the last of them
     astray: Vector = carried()  # those of them with an error
     fleeing: Vector = carried()  # steps beyond a limit, and moving away

@@ -34,7 +34,8 @@ FOREIGN = 3.0  # the novelty that counts as outside the data
 _TAKE_OVER, _LONGEST_LEAD, GIVE_UP = 1.2, 10.0, -15.0  # the learned model's leads
 _WELL_AHEAD = 5.0
 _USUAL = 9.0  # a squared error, over its variance
-_NOTABLE_CHANGE = 0.25  # in the logarithm of a gain
+_NOTABLE_CHANGE = 0.2  # in the logarithm of a gain
+_NOTABLE_ON_BACKBONE = 0.5  # more, since what it misses of a curved plant looks like a change
 
 
 @kernel
@@ -76,7 +77,10 @@ def estimate(loop: Loop) -> None:
 def _report_change(loop: Loop) -> None:
     """Flag it for a while each time that the learned model, well ahead, has moved on notably."""
     race, change = loop.race, 0.0
-    for b in range(blocks(loop) * (race.lead > _WELL_AHEAD)):
+    settled = loop.steady >= loop.watch.patience and loop.watch.detuning < 1.2
+    for off in loop.watch.off:
+        settled &= off == 0
+    for b in range(blocks(loop) * (race.lead > _WELL_AHEAD and (settled or not loop.tracks))):
         kalman = loop.filters[blocks(loop) + b]
         block, estimate = kalman.block, kalman.block.estimate
         for o in range(len(block.outputs)):
@@ -92,7 +96,9 @@ def _report_change(loop: Loop) -> None:
                 change = gain if abs(gain) > abs(change) else change
                 change = late if abs(late) > abs(change) else change
     race.changed = max(race.changed - 1, 0)
-    if change and abs(change - race.reported) > _NOTABLE_CHANGE:
+    if change and abs(change - race.reported) > (
+        _NOTABLE_CHANGE if race.span else _NOTABLE_ON_BACKBONE
+    ):
         race.changed, race.reported = 2 * loop.watch.patience, change
     if race.changed:
         loop.flags |= PLANT_CHANGED

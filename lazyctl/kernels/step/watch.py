@@ -20,7 +20,7 @@ from lazyctl.kernels.step.state import (
 
 _NOTABLE, _NOISY = 0.01, 3.5  # an error exceeds this share of y_scale, and deviations of noise
 _LASTING_SWINGS, _DYING = 3, 0.7  # half-cycles; the share of a peak that a dying cycle stays under
-_UNFORESEEN = 0.3  # of a peak: a ringing plant follows the model, and a cycling loop does not
+_UNFORESEEN = 0.15  # of a swing: a ringing plant follows the model, and a cycling loop does not
 _CALMER, _CALMEST = 1.5, 16.0
 _RECOVERY = 30  # the settling times in which a detuning fades, or the fallback's turn ends
 
@@ -41,7 +41,7 @@ def judge(loop: Loop) -> None:
         for o in range(len(kalman.noise)):
             output = kalman.block.outputs[o]
             if loop.mode == BY_LAW and controlled(loop, output):
-                share = min(loop.sensors.periods[output] / kalman.beat, 1.0)
+                share = min(2 * loop.sensors.periods[output] / kalman.beat, 1.0)
                 if not math.isnan(loop.y[output]):
                     error = error_of(loop, output, loop.y[output])
                     watch.errors[output] += share * (error - watch.errors[output])
@@ -84,36 +84,41 @@ def _watch_error(loop: Loop, output: int, notable: float) -> None:
         wanted += loop.y_weights[other] > 0 and controlled(loop, other)
     for active in loop.u_active:
         wanted -= active
-    due = watch.off[output] % (2 * watch.patience) == 2 * watch.patience - 1
+    due = watch.off[output] % (4 * watch.patience) == 4 * watch.patience - 1
     if due and wanted <= 0 and not loop.flags & SATURATED and not _doubt_learning(loop):
         _hand_over(loop)
 
 
 @kernel
 def _watch_cycle(loop: Loop, output: int, notable: float) -> None:
+    """A swing runs from one turning point of the error to the next."""
     watch, error = loop.watch, loop.watch.errors[output]
     peak, earlier = watch.peak[output], watch.earlier
+    swing = peak - watch.turn[output]
     watch.lull[output] += 1
     watch.astray[output] += abs(error) > 0.5 * notable
-    if watch.lull[output] > 2 * watch.patience:
-        watch.swings[output] = earlier[0, output] = earlier[1, output] = watch.peak[output] = 0.0
-    if abs(error) > notable and error * peak <= 0:
+    if watch.lull[output] > watch.patience:
+        watch.swings[output] = earlier[0, output] = earlier[1, output] = 0.0
+    if (error - peak) * swing >= 0:
+        watch.peak[output] = error
+    elif abs(error - peak) > 2 * notable:
         # Separate upsets leave the output at rest between them.
         unbroken = watch.astray[output] > 0.5 * watch.lull[output]
-        lasting = unbroken and abs(peak) > _DYING * earlier[1, output] > 0
+        lasting = unbroken and abs(swing) > _DYING * earlier[1, output] > 0
         watch.swings[output] = clip(watch.swings[output] + (1 if lasting else -0.5), 0.0, 6.0)
-        unforeseen = abs(watch.corrected[output]) > _UNFORESEEN * abs(peak)
+        unforeseen = abs(watch.corrected[output]) > _UNFORESEEN * abs(swing)
         if lasting and unforeseen and watch.swings[output] >= _LASTING_SWINGS:
             if watch.detuning > 0.9 * _CALMEST:
                 _hand_over(loop)
             if watch.detuning > _CALMER or not _doubt_learning(loop):
                 watch.detuning = min(_CALMER * watch.detuning, _CALMEST)
-        earlier[0, output], earlier[1, output] = abs(peak), earlier[0, output]
+        earlier[0, output], earlier[1, output] = abs(swing), earlier[0, output]
         watch.lull[output] = watch.astray[output] = watch.corrected[output] = 0.0
-        watch.peak[output] = error
-    elif error * peak > peak * peak:
-        watch.peak[output] = error
-    if watch.swings[output] >= _LASTING_SWINGS - 1:
+        watch.turn[output], watch.peak[output] = peak, error
+    rippling = False  # inputs with levels cannot but leave a cycle
+    for i in range(len(loop.u)):
+        rippling |= not math.isnan(loop.u_levels[i, 0])
+    if watch.swings[output] >= _LASTING_SWINGS - 1 and (watch.detuning > _CALMER or not rippling):
         loop.flags |= OSCILLATING
 
 
