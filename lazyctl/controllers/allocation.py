@@ -31,7 +31,7 @@ _BIAS_BEATS = 6.0  # the time constant in which a model's passing error is forgo
 _LEAST_PATIENCE, _PATIENT_RISES = 20, 3.5  # steps and rise times in which the loop should settle
 _LONGEST_SWAY, _LEAST_SWAY = 500, 1e-3  # steps; a share of the largest
 # How far a plant may change, as deviations: of a gain, a dead time, the speed, and a curve's shape
-_GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.4, 0.35, 0.2, 0.08
+_GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.4, 0.35, 0.28, 0.08
 
 
 def new_cache(learner: Learner, budget: int, slots: int) -> Cache:
@@ -84,6 +84,7 @@ class Allocator:
         ]
         periods = np.ones(outputs) if data.reading_periods is None else data.reading_periods
         settling = min(self.horizon, np.max(timing.last + _PATIENT_RISES * timing.rise))
+        patience = settling + timing.last.max() + periods.max()
         return Loop(
             tape=Tape(
                 drivers=np.zeros((drivers, now + self.horizon + 2)),
@@ -108,7 +109,7 @@ class Allocator:
                 **_vectors(inputs, 0.0, "amplitude centre offset holds"),
             ),
             watch=Watch(
-                patience=max(int(settling + timing.last.max() + periods.max()), _LEAST_PATIENCE),
+                patience=max(int(patience), _LEAST_PATIENCE),
                 earlier=np.zeros((2, outputs)),
                 **_vectors(
                     outputs, 0.0, "errors off turn peak corrected swings lull astray fleeing"

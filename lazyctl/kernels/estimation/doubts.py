@@ -25,7 +25,7 @@ from lazyctl.kernels.prediction.dynamics import (
 )
 
 _LOAD_ODDS, _OFFSET_ODDS = 0.006, 0.0008  # of a jump, per beat
-_LOAD_JUMP, _OFFSET_JUMP = 0.07, 0.06  # deviations, in spans and y_scales
+_LOAD_JUMP, _OFFSET_JUMP = 0.07, 0.15  # deviations, in spans and y_scales
 _KICK_ODDS, _KICK = 8e-05, 5.0  # likewise, of a brief load: its size is in spans for a beat
 _OFFSET_FADING = 0.005  # the share of the model's error that the offsets may take
 _INNER, _INNER_WANDER = 0.09, 0.6  # likewise the states; and their drift, over the loads'
@@ -43,7 +43,7 @@ _TAILS, _ASTRAY, _ASTRAY_LOAD = 0.2, 0.8, 9.0  # shares of a wild error
 _MISFIT_RATE = 0.34
 _HAZE = 10.0  # caution makes readings count for less, by this much of the model's error
 _FAMILIAR, _STRANGEST = 1.5, 5.0  # the novelty up to which errors are usual; the most they grow
-_RUN = 0.5  # a trend, in deviations
+_RUN = 0.35  # a trend, in deviations. More samples in a beat bring more chance runs
 _DISTRUST_RATE = 0.03
 _CHANGE_RATE = 0.5  # of `Filter.change`, per beat of full motion and unit of squared distrust
 _FIRST_CHANGE = 0.013
@@ -215,7 +215,7 @@ def allow_for(kalman: Filter, o: int, excess: float, moving: float) -> bool:
         return False
     block, covariance = kalman.block, kalman.covariance
     covariance[block.states + o, block.states + o] += _TAILS * moving * excess
-    if abs(kalman.trend[o]) > _RUN and len(block.sensors):
+    if abs(kalman.trend[o]) > _RUN * math.sqrt(kalman.beat) and len(block.sensors):
         effect = 1e-100
         for j in range(block.states):
             covariance[j, j] += _ASTRAY * excess * kalman.sways[o, j] ** 2

@@ -75,7 +75,7 @@ def estimate(loop: Loop) -> None:
 
 @kernel
 def _report_change(loop: Loop) -> None:
-    """Flag it for a while each time that the learned model, well ahead, has moved on notably."""
+    """Flag it for a while whenever the learned model, well ahead, has moved on notably."""
     race, change = loop.race, 0.0
     settled = loop.steady >= loop.watch.patience and loop.watch.detuning < 1.2
     for off in loop.watch.off:

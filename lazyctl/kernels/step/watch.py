@@ -20,7 +20,7 @@ from lazyctl.kernels.step.state import (
 
 _NOTABLE, _NOISY = 0.01, 3.5  # an error exceeds this share of y_scale, and deviations of noise
 _LASTING_SWINGS, _DYING = 3, 0.7  # half-cycles; the share of a peak that a dying cycle stays under
-_UNFORESEEN = 0.15  # of a swing: a ringing plant follows the model, and a cycling loop does not
+_UNFORESEEN = 0.35  # of a swing: a ringing plant follows the model, and a cycling loop does not
 _CALMER, _CALMEST = 1.5, 16.0
 _RECOVERY = 30  # the settling times in which a detuning fades, or the fallback's turn ends
 
@@ -97,7 +97,7 @@ def _watch_cycle(loop: Loop, output: int, notable: float) -> None:
     swing = peak - watch.turn[output]
     watch.lull[output] += 1
     watch.astray[output] += abs(error) > 0.5 * notable
-    if watch.lull[output] > watch.patience:
+    if watch.lull[output] > 2 * watch.patience:
         watch.swings[output] = earlier[0, output] = earlier[1, output] = 0.0
     if (error - peak) * swing >= 0:
         watch.peak[output] = error
@@ -105,7 +105,7 @@ def _watch_cycle(loop: Loop, output: int, notable: float) -> None:
         # Separate upsets leave the output at rest between them.
         unbroken = watch.astray[output] > 0.5 * watch.lull[output]
         lasting = unbroken and abs(swing) > _DYING * earlier[1, output] > 0
-        watch.swings[output] = clip(watch.swings[output] + (1 if lasting else -0.5), 0.0, 6.0)
+        watch.swings[output] = clip(watch.swings[output] + (1 if lasting else -0.3), 0.0, 6.0)
         unforeseen = abs(watch.corrected[output]) > _UNFORESEEN * abs(swing)
         if lasting and unforeseen and watch.swings[output] >= _LASTING_SWINGS:
             if watch.detuning > 0.9 * _CALMEST:

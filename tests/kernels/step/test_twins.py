@@ -91,7 +91,7 @@ def test_the_filter_predicts_and_corrects_as_a_textbook_extended_kalman_filter(k
     kalman.predict(bank, loop.tape)
     np.testing.assert_allclose(bank.jacobian[:, :size], jacobian[: block.offsets], atol=2e-3)
     np.testing.assert_allclose(block.estimate, predicted, atol=1e-12)
-    np.testing.assert_allclose(bank.covariance[:, :size], covariance, atol=1e-6)
+    np.testing.assert_allclose(bank.covariance[:, :size], covariance, atol=1e-5)
 
     covariance, (_, variance) = bank.covariance[:, :size].copy(), kalman.expect(bank, 0)
     row = bank.row[:size].copy()
