@@ -37,7 +37,7 @@ def test_a_cycle_is_reported_and_calmed_and_the_speed_comes_back():
     trace = drive(made, plant, 1.2, 500)
     assert trace.showed(Flag.OSCILLATING)[:150].any()
     assert np.abs(trace.y[-100:] - 1.2).mean() < 0.02
-    tour(made, plant := Tank(), (0.4, 1.1, 0.6, 0.75) * 30)
+    tour(made, plant := Tank(), (0.4, 1.1, 0.6, 0.75) * 60)
     assert tour(made, plant) < 1.2 * tour(*settled("optimal", learn=False))
 
 

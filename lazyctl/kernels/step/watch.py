@@ -20,9 +20,9 @@ from lazyctl.kernels.step.state import (
 
 _NOTABLE, _NOISY = 0.01, 3.5  # an error exceeds this share of y_scale, and deviations of noise
 _LASTING_SWINGS, _DYING = 3, 0.7  # half-cycles; the share of a peak that a dying cycle stays under
-_UNFORESEEN = 0.35  # of a swing: a ringing plant follows the model, and a cycling loop does not
+_UNFORESEEN = 0.2  # of a swing: a ringing plant follows the model, and a cycling loop does not
 _CALMER, _CALMEST = 1.5, 16.0
-_RECOVERY = 30  # the settling times in which a detuning fades, or the fallback's turn ends
+_RECOVERY = 60  # the settling times in which a detuning fades, or the fallback's turn ends
 
 
 @kernel
@@ -110,8 +110,9 @@ def _watch_cycle(loop: Loop, output: int, notable: float) -> None:
         if lasting and unforeseen and watch.swings[output] >= _LASTING_SWINGS:
             if watch.detuning > 0.9 * _CALMEST:
                 _hand_over(loop)
-            if watch.detuning > _CALMER or not _doubt_learning(loop):
-                watch.detuning = min(_CALMER * watch.detuning, _CALMEST)
+            if watch.detuning < _CALMER:
+                _doubt_learning(loop)
+            watch.detuning = min(_CALMER * watch.detuning, _CALMEST)
         earlier[0, output], earlier[1, output] = abs(swing), earlier[0, output]
         watch.lull[output] = watch.astray[output] = watch.corrected[output] = 0.0
         watch.turn[output], watch.peak[output] = peak, error
