@@ -45,7 +45,8 @@ class Candidate:
     relevance: bool = True
     fading: int = 0  # halvings of the weight from a channel's newest lag to its oldest
     manhattan: bool = False
-    period: int = 1  # as for `NARX`
+    period: int = 1  # this and the next are as for `NARX`
+    shrink: bool = True
 
     @property
     def regressors(self) -> int:

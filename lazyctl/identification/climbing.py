@@ -8,7 +8,7 @@ import numpy as np
 from lazyctl.identification.candidates import Candidate
 from lazyctl.identification.holdout import Holdout
 from lazyctl.identification.moves import Move, Space
-from lazyctl.local.rule import PlantRule
+from lazyctl.local.rule import PlantRule, Rule
 from lazyctl.validation.parallel import Runner
 from lazyctl.validation.racing import beaten_by_mean, race
 
@@ -20,7 +20,7 @@ _MOST_TERMS = 400
 
 
 def _losses(holdout: Holdout, candidate: Candidate, fold: int) -> np.ndarray:
-    rule = PlantRule(**candidate.options(holdout.evidence.rows))
+    rule = (PlantRule if candidate.shrink else Rule)(**candidate.options(holdout.evidence.rows))
     structure = holdout.evidence.structure(candidate.lags)
     return holdout.losses(structure, rule, candidate.period, holdout.folds[fold])
 

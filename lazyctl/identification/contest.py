@@ -22,6 +22,7 @@ from lazyctl.tapes.structure import Structure
 from lazyctl.validation.racing import beaten_by_mean
 
 _USUAL_ROWS = 1500
+_AMPLE_ROWS = 10 * _USUAL_ROWS  # plain lags then need no prior, and a second search takes minutes
 _USUAL_BUDGET = 18e6  # in the units of `Candidate.query_work`
 _PERIODS_PER_PACE = 8
 _LEAST_PERIOD = 3  # spaced lags do what a shorter one would
@@ -45,7 +46,7 @@ class Contest:
     feedthrough: bool
     effort: float
     jobs: int
-    on_progress: Callable[[float], None]  # takes the share of the search that is done
+    on_progress: Callable[[float], None]  # takes the share of the present search that is done
 
     def winner(self) -> NARX:
         backbone, evidence = self.groundwork.backbone, self.evidence
@@ -68,16 +69,27 @@ class Contest:
         inert = not holder.form.structure.delays
         if self._explained(holdout, losses).all() and not inert:
             return holder
-        search, glimpsed = self._most_promising()
-        if not (inert or self.feedthrough or self._ratio(glimpsed, holder) < _TO_SEARCH):
-            return holder
-        rivals = [self._local(search.best())]
         if self.feedthrough:
-            rivals.append(self._linear(rivals[0].form.structure))
+            rivals = self._predictors()
+        else:
+            search, glimpsed = self._most_promising()
+            if not (inert or self._ratio(glimpsed, holder) < _TO_SEARCH):
+                return holder
+            rivals = [self._local(search.best())]
         for model in filter(self._obeys_signs, rivals):
             if inert or self._beats(*self._both(model, holder), _TO_REPLACE):
                 holder, inert = model, False
         return holder
+
+    def _predictors(self) -> list[NARX]:
+        """The best local models that shrink, the best that do not, and the best ARX model."""
+        searches, short = [self._search(1, shrink=False)], self.evidence.rows < _AMPLE_ROWS
+        if short or self._period() > 1:
+            search = self._most_promising()[0]
+            if short or search.space.period > 1:
+                searches.insert(0, search)
+        models = [self._local(search.best()) for search in searches]
+        return [*models, self._linear(models[0].form.structure)]
 
     def _explained(self, holdout: Holdout, losses: np.ndarray) -> np.ndarray:
         """Per output: whether only noise and slow drift are left."""
@@ -137,13 +149,13 @@ class Contest:
         period = min(int(min(paces, default=1) / _PERIODS_PER_PACE), longest)
         return period if period >= _LEAST_PERIOD else 1
 
-    def _search(self, period: int) -> Search:
+    def _search(self, period: int, shrink: bool = True) -> Search:
         evidence, newest = self.evidence, 0 if self.feedthrough else 1
         length = np.clip(evidence.rows / period / _USUAL_ROWS, 1, 60)
         # Bigger models cost more.
         budget = self.effort * _USUAL_BUDGET * max(length**0.6, 4 if self.feedthrough else 1)
         effects = screen(evidence, newest) if period == 1 else self._effects(newest)
-        space = Space(evidence, effects, newest, period)
+        space = Space(evidence, effects, newest, period, shrink)
         steps = int(_USUAL_ROWS * length**0.2 * min(period, 3))
         ledger = Ledger(
             self._holdout(space.depth, steps),
@@ -182,7 +194,8 @@ class Contest:
         return model_on_backbone(self.groundwork.backbone, **self.log, **options)
 
     def _local(self, candidate: Candidate) -> NARX:
-        options = candidate.options(self.evidence.rows) | {"period": candidate.period}
+        options = candidate.options(self.evidence.rows)
+        options |= {"period": candidate.period, "shrink": candidate.shrink}
         return self._fitted(self.evidence.structure(candidate.lags), options)
 
     def _linear(self, like: Structure) -> NARX:

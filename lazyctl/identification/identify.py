@@ -52,8 +52,9 @@ def identify(
     integrating : bool or None per output, or {output: bool}, optional
         Whether an output is known to integrate, as a level does, or known to settle.
     feedthrough : bool
-        For a model that will only predict: allow u[t] to reach y[t], search longer, and let the
-        least error win. Controllers refuse a delay of 0.
+        For a model that will only predict: allow u[t] to reach y[t], search longer, also among
+        local models with `shrink=False`, and let the least error win. Controllers refuse a delay
+        of 0.
     effort : float
         Multiplies the budget of the search among local models. It counts
         operations, not seconds, so results repeat.

@@ -25,11 +25,12 @@ class Space:
     """The candidates allowed on one log."""
 
     def __init__(
-        self, evidence: Evidence, effects: dict[int, Effect], newest: int, period: int
+        self, evidence: Evidence, effects: dict[int, Effect], newest: int, period: int, shrink: bool
     ) -> None:
         """`newest` is the least delay allowed."""
         self.effects, self.newest, self.width = effects, newest, evidence.tape.shape[1]
         self.outputs, self.period = range(evidence.outputs), period
+        self._candidate = partial(Candidate, period=period, shrink=shrink)
         inputs = range(evidence.outputs, evidence.outputs + evidence.inputs)
         self.inputs = [c for c in inputs if c in effects] or [inputs[0]]
         self.ranked = sorted(effects, key=lambda c: -effects[c].strength)
@@ -61,14 +62,14 @@ class Space:
             {"degree": (2,), "width": 1, "ladder": False, "relevance": False},
             {"degree": (2,), "slope_ridge": 1, "curvature_ridge": 2, "relevance": False},
         ]
-        starts = (Candidate(own, period=self.period, **rule) for own in lags for rule in rules)
+        starts = (self._candidate(own, **rule) for own in lags for rule in rules)
         return list(dict.fromkeys(starts))
 
     def glimpses(self) -> list[Candidate]:
         """A few of the starts, the cheapest first."""
         second, third = self._shaped(2, 2), self._shaped(3, 3)
-        linear = Candidate(second, degree=(1,), width=1, period=self.period)
-        return [linear, *(Candidate(own, period=self.period) for own in (second, third))]
+        linear = self._candidate(second, degree=(1,), width=1)
+        return [linear, *map(self._candidate, (second, third))]
 
     def _shaped(
         self, y_size: int, size: int, reach: int = 0, early: int = 0

@@ -170,6 +170,10 @@ class FilteredRule(PlantRule):
     filtered = True
 
 
+class UnshrunkFilteredRule(FilteredRule):
+    prior = NO_PRIOR
+
+
 class CorrectionRule(Rule):
     """Where the samples say little, the local models shrink to zero."""
 

@@ -12,11 +12,12 @@ from lazyctl.arguments import (
     as_record,
     as_sample,
     default_names,
+    one_of,
     plain,
     positive_number,
     whole_number,
 )
-from lazyctl.local.rule import FilteredRule, PlantRule, Rule
+from lazyctl.local.rule import FilteredRule, PlantRule, Rule, UnshrunkFilteredRule
 from lazyctl.models.description import Description
 from lazyctl.models.findings import Findings
 from lazyctl.models.form import Form
@@ -50,6 +51,7 @@ class Model(Saveable):
         d_lags: LagSpec | None = None,
         d_delay: int | Sequence[int] | None = None,
         period: int = 1,
+        shrink: bool = True,
         dt: float | None = None,
         y_names: Sequence[str] | None = None,
         u_names: Sequence[str] | None = None,
@@ -76,7 +78,10 @@ class Model(Saveable):
         self.dt = dt
         saturation_bounds(saturation, None)
         self._saturation = plain(saturation)
-        self._rule = (PlantRule if period == 1 else FilteredRule)(**local)
+        one_of(shrink, "shrink", (True, False))
+        self._shrink = shrink
+        rules = (PlantRule, FilteredRule) if shrink else (Rule, UnshrunkFilteredRule)
+        self._rule: Rule = rules[self._period > 1](**local)
         self.channels, self.findings = {}, Findings()
         self._flat = True  # the log's y was one-dimensional
 
@@ -222,6 +227,7 @@ class Model(Saveable):
         options |= {"dt": self._given_dt, "saturation": plain(self._saturation)}
         options |= {"delay": delay, "d_delay": d_delay} | self._rule.options()
         options |= {"period": self._period} if self._period > 1 else {}
+        options |= {} if self._shrink else {"shrink": False}
         return options | {f"{signal}_names": names for signal, names in self._option_names.items()}
 
     def read_sample(self, values: Any, name: str, signal: str | None = None) -> np.ndarray:
@@ -272,7 +278,8 @@ class Model(Saveable):
     def _summary(self) -> str:
         lags = (f"{s}_lags={plain(lags)}" for s, lags in self.lags.items() if lags)
         period = f", period={self._period}" * (self._period > 1)
-        return f"{', '.join(lags)}{period}, dt={self.dt}, {self.n_samples} samples"
+        shrink = "" if self._shrink else ", shrink=False"
+        return f"{', '.join(lags)}{period}{shrink}, dt={self.dt}, {self.n_samples} samples"
 
     def _require_samples(self) -> None:
         if not self.n_samples:

@@ -40,6 +40,9 @@ class NARX(Model):
         For a log sampled much faster than the plant moves: about a tenth of its settling time, in
         rows. Each lag after the delay is then a filter that delays by this many rows, and each
         sample is the mean of as many. Every method still works at the log's rate.
+    shrink : bool
+        Where samples are thin or far, local models shrink to the global linear fit. False lets
+        them extrapolate, which can predict better from a long, clean log, and is riskier in a loop.
     dt : float, optional
         The sample time. A pandas index of times supplies it, in seconds.
     y_names, u_names, d_names : list of str, optional

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import lazyctl
+from lazyctl.identification.climbing import Search
 from lazyctl.identification.evidence import Evidence
 from lazyctl.tapes.record import read_record
 from small_plants import first_order, steps
@@ -135,3 +136,18 @@ def test_a_new_fit_forgets_the_diagnosis():
 def test_mistakes_name_their_cause(u, y, options, message):
     with pytest.raises(ValueError, match=message):
         identify(u, y, **options)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_only_a_model_for_prediction_may_go_unshrunk(monkeypatch):
+    raced, best = [], Search.best
+    monkeypatch.setattr(Search, "best", lambda search: raced.append(best(search)) or raced[-1])
+    u = steps(300, hold=1)
+    y = np.zeros(300)
+    for t in range(1, 300):
+        y[t] = 0.9 * y[t - 1] * u[t - 1] + u[t - 1]
+    assert "shrink" not in identify(u, y).design()
+    assert [candidate.shrink for candidate in raced] == [True]
+    model = identify(u, y, feedthrough=True)
+    assert [candidate.shrink for candidate in raced[1:]] == [True, False]
+    assert model.diagnosis.rmse < 0.1 * model.diagnosis.arx_rmse
