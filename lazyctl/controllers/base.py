@@ -153,7 +153,7 @@ class Controller(Commissioning):
 
     def __setattr__(self, name: str, value: Any) -> None:
         ours = name[0] != "_" and type(self).__module__.startswith("lazyctl.")
-        if ours and not isinstance(getattr(type(self), name, None), property):
+        if ours and not hasattr(type(self), name):
             cure = f"use {_SERVED_BY[name]}" if name in _SERVED_BY else "check its spelling"
             raise AttributeError(f"{type(self).__name__} has no setting {name!r}: {cure}")
         super().__setattr__(name, value)
@@ -277,8 +277,7 @@ class Controller(Commissioning):
         """
         with self._lock:
             self._take(y, setpoint, applied, disturbance)
-            self._act(self._fallback)
-            return self._finish()
+            return self._run()
 
     def decide(
         self,
@@ -317,10 +316,9 @@ class Controller(Commissioning):
                 )
             if decision is self._latest and decision._outcome is not None:
                 self._carried.restore(decision._outcome)
-            else:  # deciding is deterministic
-                self._take(*decision._signals)
-                self._act(self._fallback)
-            return self._finish()
+                return self._finish()
+            self._take(*decision._signals)  # deciding is deterministic
+            return self._run()
 
     def _moment(self) -> tuple[object, int]:
         return self._epoch, self._loop.commits if self._built else -1
@@ -340,6 +338,10 @@ class Controller(Commissioning):
         if self._latest is not None:
             self._latest = None
         take_signals(self._loop, self._model, y, setpoint, applied, disturbance)
+
+    def _run(self) -> np.ndarray:
+        self._act(self._fallback)
+        return self._finish()
 
     def _act(self, fallback: Any) -> None:
         loop = self._loop

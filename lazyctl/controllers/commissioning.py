@@ -16,6 +16,7 @@ from lazyctl.controllers.snapshot import Carried
 from lazyctl.controllers.timing import Timing
 from lazyctl.controllers.upgrade import from_version_1
 from lazyctl.kernels.compiler.struct import Struct
+from lazyctl.kernels.prediction.cache import cover
 from lazyctl.kernels.step.observe import reset
 from lazyctl.kernels.step.state import COMMISSIONED, REFUSED, UNTRAINED, Loop
 from lazyctl.models.base import Model
@@ -148,6 +149,9 @@ class Commissioning(Saveable):
         on_backbone = len(model.describe().blocks[0].readouts)  # it stores no samples
         self._commissioned = model if on_backbone else copy.deepcopy(model)
         self._build(self._find_timing(model, True))
+        for kalman in self._loop.filters:
+            for cache in kalman.block.caches:
+                cover(cache)
 
     def _review_log(self) -> None:
         model = self._model

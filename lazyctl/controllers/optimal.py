@@ -13,7 +13,7 @@ from lazyctl.controllers.horizon import Plan, last_plan
 from lazyctl.controllers.receding import new_mpc
 from lazyctl.controllers.timing import LONGEST_HORIZON, Timing
 from lazyctl.kernels.compiler.jit import unchecked
-from lazyctl.kernels.laws.mpc import MPC, USUAL_ROUNDS, optimise, steady_target
+from lazyctl.kernels.laws.mpc import MPC, USUAL_ROUNDS, optimise, steady_target, whole_step
 from lazyctl.kernels.step.state import BY_LAW
 from lazyctl.models.base import Model
 from lazyctl.storage.archive import State
@@ -154,8 +154,14 @@ class OptimalController(Controller):
     def _apply_law(self) -> None:
         unchecked(optimise)(self._loop, self._law)
 
+    def _run(self) -> np.ndarray:
+        if self._commissioned is None or self._fallback is not None:
+            return super()._run()
+        unchecked(whole_step)(self._loop, self._law)
+        return self._loop.u.copy()
+
     def _law_kernels(self) -> KernelCalls:
-        return [(optimise, (self._loop, self._law))]
+        return [(kernel, (self._loop, self._law)) for kernel in (optimise, whole_step)]
 
     def _law_options(self) -> State:
         return {"horizon": self._horizon, "max_rounds": self._rounds}

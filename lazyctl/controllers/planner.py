@@ -19,7 +19,7 @@ from lazyctl.storage.archive import State
 Cost = Callable[[np.ndarray, np.ndarray], ArrayLike]
 
 _DEFAULT_MOVES = 20  # beats planned beyond the dead time
-_REACH = 0.5  # of cached models: telling plans apart needs less precision than tracking
+_REACH = 1.5  # of cached models: telling plans apart needs less precision than tracking
 _LONGEST_HORIZON, _MOST_PLANS, _MOST_ROUNDS = 500, 10_000, 100
 
 

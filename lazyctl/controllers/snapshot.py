@@ -10,7 +10,7 @@ from lazyctl.kernels.prediction.cache import Cache
 from lazyctl.storage.archive import State
 from lazyctl.storage.saveable import restore_array
 
-_MODEL_FIELDS = ("coefficients", "variances", "novelties", "radii")
+_MODEL_FIELDS = ("coefficients", "variances", "novelties", "radii", "reaches")
 
 
 def _parts(label: str, part: Any) -> Iterator[tuple[str, Struct]]:

@@ -151,7 +151,7 @@ class Rule:
             spots=np.zeros(columns, np.int64),
             losses=np.zeros(candidates),
             shares=np.zeros(candidates),
-            blend=aligned(lanes),
+            blend=aligned(outputs, lanes),
         )
 
 

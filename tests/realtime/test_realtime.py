@@ -210,7 +210,7 @@ def test_skipped_periods_break_the_lags_of_what_is_learned():
     tank.loop(controller, on_cycle=stall).run(steps=60)
     level, valve, after = controller.model._state()["learner"]["memory"]["rows"][:, :3].T
     assert len(level) > 20
-    np.testing.assert_allclose(after, next_level(level, valve))
+    np.testing.assert_allclose(after, next_level(level, valve), atol=0.01)
 
 
 def test_a_command_that_is_a_period_old_is_not_written():

@@ -201,7 +201,7 @@ def test_a_checkpoint_of_something_else_is_refused_and_kept(tmp_path):
         (lambda: tank_controller().model.save(path), "holds no OptimalController"),
         (lambda: slower.save(path), "differs in dt"),
         (lambda: tank_controller(horizon=5).save(path), "differs in horizon"),
-        (lambda: tank_controller(lazyctl.NARX(dt=PERIOD)).save(path), "differs in lags"),
+        (lambda: tank_controller(lazyctl.NARX(dt=PERIOD)).save(path), "differs in y_lags"),
     ]:
         save()
         before = path.read_bytes()
@@ -231,7 +231,7 @@ def on_cycle(cycle):
         os.kill(os.getpid(), number)
 
 modules = [m for name, m in sys.modules.items() if name.startswith("lazyctl.kernels")]
-kernels = [k for m in modules for k in vars(m).values() if hasattr(k, "signatures")]
+kernels = [k for m in modules for k in vars(m).values() if hasattr(k, "py_func")]
 files = {"checkpoint": "state", "checkpoint_period": 2100, "log": "log"}
 loop = tank.loop(controller, on_cycle=on_cycle, **files)
 report.update(resumed=loop.resumed, samples=controller.model.n_samples)

@@ -50,7 +50,7 @@ def test_a_plants_lags_and_dead_time_are_found(options):
     model, selection.average = selection.to_model(), False
     run = selection.forecast(50, history=y[:10], u=u)
     assert np.std(run - y[10:]) < 0.1
-    assert_allclose(run, model.simulate(u, y[:10])[10:], atol=0.02)
+    assert np.std(run - model.simulate(u, y[:10])[10:]) < 0.03  # the model shrinks at the edges
     assert model.delay == 3
 
 
@@ -71,7 +71,8 @@ def test_blocked_validation_equals_simulating_each_block():
     for first in range(3, 123, 40):
         times = np.arange(123)
         kept = times[(times < first - 3) | (times >= first + 40)]  # the gap comes from the lags
-        model = NARX(relevance=False, **lags).fit(u[kept], y[kept], groups=kept >= first)
+        model = NARX(relevance=False, shrink=False, **lags)
+        model.fit(u[kept], y[kept], groups=kept >= first)
         for start in range(first, first + 40, 10):
             run = model.simulate(u[: start + 10], y[:start])
             squares += list((run - y[: start + 10])[start:] ** 2)
@@ -114,7 +115,7 @@ def test_mistakes_are_named():
         "needs estimator='blocked'": lambda: select_lags(Y, horizon=5),
         "too little data": lambda: select_lags(Y[:6]),
         "d is given without u": lambda: select_lags(Y, d=U),
-        "limit of 500": lambda: select_lags(Y, y_lags=10_000),
+        "limit of 500": lambda: select_lags(Y, y_lags=1000),
         "transpose": lambda: select_lags(np.array([Y, U])),
         "omit u": lambda: series.predict(Y, u=U),
         "pass them as u": lambda: driven.predict(Y),

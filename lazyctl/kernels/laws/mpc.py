@@ -15,8 +15,11 @@ from lazyctl.kernels.laws.programme import (
     try_plan,
 )
 from lazyctl.kernels.linalg.algebra import clip, copy, fill
-from lazyctl.kernels.step.limits import at_bound, has_levels, nearest_level
+from lazyctl.kernels.step.learn import learn
+from lazyctl.kernels.step.limits import at_bound, conclude, has_levels, nearest_level
+from lazyctl.kernels.step.observe import observe
 from lazyctl.kernels.step.state import (
+    BY_LAW,
     DWELLING,
     FREE,
     LAW_FAILED,
@@ -182,3 +185,12 @@ def optimise(loop: Loop, mpc: MPC) -> None:
         y = loop.tape.expected[law.steps[row], output]
         if controlled(loop, output) and not loop.y_min[output] <= y <= loop.y_max[output]:
             loop.flags |= OUTPUT_LIMIT
+
+
+@kernel
+def whole_step(loop: Loop, mpc: MPC) -> None:
+    """Every stage in one call, for when Python has nothing to do between them."""
+    if observe(loop) == BY_LAW:
+        optimise(loop, mpc)
+    conclude(loop)
+    learn(loop)

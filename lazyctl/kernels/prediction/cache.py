@@ -1,15 +1,20 @@
 """Local models kept for reuse, within and across control steps."""
 
+import math
+
 import numpy as np
 
 from lazyctl.kernels.compiler.jit import kernel, shared_kernel
 from lazyctl.kernels.compiler.simd import WIDTH, at_most, load, lowest_bit, smaller, spread, store
 from lazyctl.kernels.compiler.struct import Struct, Vector, carried
-from lazyctl.kernels.neighbours.tree import FAR
-from lazyctl.kernels.regression.fit import Fitter, fit_local
+from lazyctl.kernels.linalg.algebra import clip
+from lazyctl.kernels.neighbours.tree import FAR, read_sample
+from lazyctl.kernels.regression.fit import Fitter, fit_local, outer_misfit
 from lazyctl.kernels.regression.polynomials import Models
 
 _PATIENCE = 0.05  # the wear, per neighbour, at which a model is dropped
+_LEAST_REACH, _MOST_REACH = 0.2, 0.75  # of a model's radius
+_COVERED = 2000  # the most samples at which `cover` asks for a model
 
 
 class Cache(Struct):
@@ -17,7 +22,7 @@ class Cache(Struct):
 
     fitter: Fitter
     models: Models
-    reach: float = 0.33  # a model serves queries within this share of its radius
+    reach: float = 1.0  # multiplies the distance within which each model serves
     budget: int  # of new fits in a step
     allowed: int = carried()  # of them, so far
     cursor: int = carried(0)  # where this step's first fit goes
@@ -61,7 +66,7 @@ def serves(cache: Cache, slot: int, x: Vector) -> bool:
     for j in range(len(metric)):
         gap = (cache.models.centres[j, slot] - x[j]) * metric[j]
         distance += gap * gap
-    return distance <= (cache.reach * cache.models.radii[slot]) ** 2
+    return distance <= (cache.reach * cache.models.reaches[slot] * cache.models.radii[slot]) ** 2
 
 
 @shared_kernel
@@ -77,8 +82,23 @@ def model_at(cache: Cache, x: Vector) -> int:
     slot = (cache.cursor + cache.fits) % len(cache.vacancy)
     cache.fits += 1
     fit_local(cache.fitter, x, cache.models, slot)
+    # It serves farther if it holds as well among its far neighbours as among the near.
+    misfit = math.sqrt(outer_misfit(cache.fitter, cache.models, slot))
+    misfit = max(misfit, cache.models.novelties[slot])
+    cache.models.reaches[slot] = clip(_MOST_REACH / misfit, _LEAST_REACH, _MOST_REACH)
     cache.vacancy[slot] = cache.wear[slot] = 0.0
     return slot
+
+
+@kernel
+def cover(cache: Cache) -> None:
+    """Fill up to half of an empty cache with models at its samples, to spare the steps."""
+    memory = cache.fitter.memory
+    for sample in range(0, memory.count, memory.count // _COVERED + 1):
+        if 2 * cache.cursor < len(cache.vacancy):
+            read_sample(memory.tree, sample, memory.row)
+            model_at(cache, memory.row[: memory.inputs])
+            close_step(cache)
 
 
 @kernel

@@ -14,8 +14,8 @@ import math
 import numpy as np
 
 from lazyctl.kernels.compiler.jit import kernel, shared_kernel
-from lazyctl.kernels.compiler.simd import WIDTH, larger, load, smaller, spread, store, total
-from lazyctl.kernels.compiler.struct import Indices, Struct, Vector
+from lazyctl.kernels.compiler.simd import WIDTH, larger, load, only, smaller, spread, store, total
+from lazyctl.kernels.compiler.struct import Indices, Matrix, Struct, Vector
 from lazyctl.kernels.linalg.algebra import back_substitute, clip
 from lazyctl.kernels.neighbours.memory import LINEAR_PRIOR, NO_PRIOR, Memory
 from lazyctl.kernels.neighbours.search import Neighbours, search
@@ -41,7 +41,7 @@ class Fitter(Struct):
     spots: Indices  # per neighbour: its first number's index in the flattened leaves
     losses: Vector  # per candidate
     shares: Vector  # per candidate
-    blend: Vector  # per term
+    blend: Matrix  # (output, term)
 
 
 @shared_kernel
@@ -177,7 +177,7 @@ def share_out(fitter: Fitter, output: int) -> int:
 
 @kernel
 def _blend(fitter: Fitter, output: int, models: Models, slot: int) -> None:
-    problem, blend, metric = fitter.problem, fitter.blend, fitter.memory.tree.metric
+    problem, blend, metric = fitter.problem, fitter.blend[output], fitter.memory.tree.metric
     n, terms, usual = len(metric), problem.sizes[-1], fitter.memory.unexplained[output]
     best = share_out(fitter, output)
     press = variance = 0.0
@@ -206,6 +206,24 @@ def _blend(fitter: Fitter, output: int, models: Models, slot: int) -> None:
             term += 1
     models.press[slot, output], models.variances[slot, output] = press, variance
     models.ks[slot, output] = problem.candidate_ks[best]
+
+
+@kernel
+def outer_misfit(fitter: Fitter, models: Models, slot: int) -> float:
+    """The mean square error of the model just fitted on all its neighbours, over its PRESS."""
+    problem, worst = fitter.problem, 0.0
+    terms, rows = problem.sizes[-1], problem.rows
+    for output in range(problem.outputs):
+        squares = spread(0.0)
+        for j in range(0, problem.count + 1, WIDTH):
+            error = load(rows, (terms + output, j))
+            for term in range(terms):
+                error -= spread(fitter.blend[output, term]) * load(rows, (term, j))
+            neighbours = (2 << min(problem.count - j, WIDTH)) - 1 - (j == 0)
+            squares += only(error * error, neighbours)
+        rounding = 1e-12 * fitter.memory.deviation[fitter.memory.inputs + output] ** 2 + 1e-300
+        worst = max(worst, total(squares) / problem.count / (models.press[slot, output] + rounding))
+    return worst
 
 
 @kernel

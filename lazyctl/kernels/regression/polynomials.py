@@ -17,6 +17,7 @@ class Models(Struct):
     ks: Matrix  # (slot, output): neighbours used by the best candidate
     novelties: Vector  # per slot
     radii: Vector  # per slot: the scaled distance to the edge of the smallest neighbourhood
+    reaches: Vector  # per slot, in a cache: the share of that within which it serves
     offset: Vector  # scratch
 
 
@@ -33,6 +34,7 @@ def new_models(slots: int, inputs: int, outputs: int, terms: int) -> Models:
         ks=np.zeros((slots, outputs)),
         novelties=np.zeros(slots),
         radii=np.zeros(slots),
+        reaches=np.zeros(slots),
         offset=np.zeros(inputs),
     )
 
