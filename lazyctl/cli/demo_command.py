@@ -7,12 +7,12 @@ import typer
 
 import lazyctl
 from lazyctl.cli.terminal import (
-    announcing_compilation,
     check_plot_path,
     note,
     print_scores,
     save_plot,
 )
+from lazyctl.kernels.compiler.notice import announcing_compilation
 
 SETPOINTS = 8  # few enough that the plot shows each response
 CLOSE_UP = 20  # steps

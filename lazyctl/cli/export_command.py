@@ -10,7 +10,8 @@ from typer import Argument, Option
 
 import lazyctl
 from lazyctl.cli.log_options import check_target
-from lazyctl.cli.terminal import announcing_compilation, note
+from lazyctl.cli.terminal import note
+from lazyctl.kernels.compiler.notice import announcing_compilation
 from lazyctl.storage.archive import read_archive
 
 _CONTROLLERS = ("OptimalController", "SelfTuningController")

@@ -13,7 +13,8 @@ from typing import Annotated, Any
 import typer
 
 import lazyctl
-from lazyctl.cli.terminal import announcing_compilation, check_writable, note
+from lazyctl.cli.terminal import check_writable, note
+from lazyctl.kernels.compiler.notice import announcing_compilation
 from lazyctl.logs.log import Log
 from lazyctl.logs.spacing import same_period
 

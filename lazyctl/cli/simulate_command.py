@@ -11,7 +11,6 @@ from typer import Option
 
 from lazyctl.cli.study import Law, Study
 from lazyctl.cli.terminal import (
-    announcing_compilation,
     check_plot_path,
     check_writable,
     note,
@@ -22,6 +21,7 @@ from lazyctl.cli.terminal import (
 from lazyctl.experiments.plants import names_file
 from lazyctl.experiments.results import Run
 from lazyctl.experiments.runner import LOG_STEPS, PlantStopped
+from lazyctl.kernels.compiler.notice import announcing_compilation
 from lazyctl.storage.atomic import replacing
 
 

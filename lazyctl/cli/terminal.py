@@ -2,14 +2,12 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import typer
-from numba.core import event
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -31,26 +29,6 @@ def escape_what_cannot_be_shown() -> None:
     """A name such as ΔP must not end a command whose output goes to a file in a code page."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-
-
-class _CompilationNotice(event.Listener):
-    def __init__(self, subject: str) -> None:
-        self.subject, self.told = subject, False
-
-    def on_start(self, _: event.Event) -> None:
-        if not self.told:
-            note(f"Compiling {self.subject}. This happens once, and can take a minute or two.")
-        self.told = True
-
-    def on_end(self, _: event.Event) -> None:
-        pass
-
-
-@contextmanager
-def announcing_compilation(subject: str = "the kernels") -> Iterator[None]:
-    """Say so if numba really compiles; loading from its cache raises no such event."""
-    with event.install_listener("numba:compile", _CompilationNotice(subject)):
-        yield
 
 
 def summary(runs: Sequence[Run]) -> dict[str, float]:

@@ -18,6 +18,7 @@ from lazyctl.controllers.margins import Margins, find_margins
 from lazyctl.controllers.settings import Settings
 from lazyctl.controllers.status import Status, status_of
 from lazyctl.kernels.compiler.jit import precompile, unchecked
+from lazyctl.kernels.prediction.cache import cover
 from lazyctl.kernels.step.learn import drop_learned, learn, restore_samples
 from lazyctl.kernels.step.limits import conclude
 from lazyctl.kernels.step.observe import observe
@@ -259,6 +260,8 @@ class Controller(Commissioning):
                 sample = copy.deepcopy(NARX().fit(rows, rows[::-1]))
                 sample.drop_rests()
                 sample.predict(rows, rows)
+                for cache in self._loop.filters[0].block.caches:
+                    precompile(cover, cache)
 
     def step(
         self,

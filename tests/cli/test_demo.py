@@ -4,7 +4,7 @@ import numba
 from typer.testing import CliRunner
 
 from lazyctl.cli import app
-from lazyctl.cli.terminal import announcing_compilation
+from lazyctl.kernels.compiler.notice import announcing_compilation
 
 
 def test_the_demo_beats_the_pid_and_saves_its_plot(tmp_path, monkeypatch):

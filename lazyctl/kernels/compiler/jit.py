@@ -14,9 +14,12 @@ from typing import Any, TypeVar
 import numba
 from llvmlite import binding
 
+from lazyctl.kernels.compiler.notice import announce_at_a_terminal
 from lazyctl.kernels.compiler.struct import numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+announce_at_a_terminal()
 
 
 def kernel(function: Function) -> Function:

@@ -106,6 +106,22 @@ def test_editing_a_kernel_recompiles_its_callers_in_another_folder(tmp_path):
         assert run(script, tmp_path) == [str(factor), hits]
 
 
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_user_at_a_terminal_is_told_once_of_compiling(terminal, tmp_path):
+    script = f"""
+import io
+from lazyctl.kernels.linalg.algebra import clip
+sys.stderr = io.StringIO()
+sys.stderr.isatty = lambda: {terminal}
+numba.njit(lambda: 1)()
+print(sys.stderr.getvalue().count("Compiling"))
+clip(3.0, 0.0, 1.0), clip(3, 0, 1)
+print(sys.stderr.getvalue().count("Compiling"))
+"""
+    counts = run(script, Path(lazyctl.__file__).parents[1], NUMBA_CACHE_DIR=str(tmp_path))
+    assert counts == ["0", str(int(terminal))]
+
+
 SHARING = """
 from lazyctl.kernels.compiler.jit import kernel, shared_kernel
 
