@@ -169,7 +169,7 @@ class Controller(Commissioning):
         """A step is committed."""
 
     def _law_kernels(self) -> KernelCalls:
-        """Each kernel that the law calls, with arguments of the right types."""
+        """Each kernel that the law calls, its own first, with arguments of the right types."""
         return []
 
     # The public loop

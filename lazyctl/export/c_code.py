@@ -74,7 +74,7 @@ def controller_unit(controller: Any, name: str, cap: Cap, preview: int) -> Unit:
     _check_exportable(controller)
     whole_number(preview, "preview", 1, _LONGEST_PREVIEW)
     controller = cap.on_copy(controller)
-    [(law, (loop, state))], model = controller._law_kernels(), controller.model
+    (law, (loop, state)), model = controller._law_kernels()[0], controller.model
     loop.setpoints = np.zeros((preview, model.channels["y"]))
     loop.disturbances = np.zeros((preview, model.channels["d"]))
     calls: dict[str, Any] = {entry.__name__: (entry, (loop,)) for entry in ENTRIES}

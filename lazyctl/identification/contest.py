@@ -67,7 +67,8 @@ class Contest:
             return holder
         # A controller needs an input to move, however little the log says about it.
         inert = not holder.form.structure.delays
-        if self._explained(holdout, losses).all() and not inert:
+        # On a log at the plant's own pace, what the backbone misses can pass for noise.
+        if self._explained(holdout, losses, noisy=self._period() > 1).all() and not inert:
             return holder
         if self.feedthrough:
             rivals = self._predictors()
@@ -91,15 +92,14 @@ class Contest:
         models = [self._local(search.best()) for search in searches]
         return [*models, self._linear(models[0].form.structure)]
 
-    def _explained(self, holdout: Holdout, losses: np.ndarray) -> np.ndarray:
-        """Per output: whether only noise and slow drift are left."""
+    def _explained(self, holdout: Holdout, losses: np.ndarray, noisy: bool = True) -> np.ndarray:
+        """Per output: whether only slow drift is left, and noise if that is allowed for."""
         scale = self.evidence.scale[: self.evidence.outputs]
         noise = np.array([response.noise for response in self.groundwork.backbone]) / scale
         errors = losses[1].sum(axis=0) * holdout.horizon / sum(map(len, holdout.runs))
         negligible = 1e-3 if self.feedthrough else _NEGLIGIBLE
-        return (errors <= np.hypot(_NOISE_ONLY * noise, negligible)) | ~self.evidence.varies[
-            : len(scale)
-        ]
+        allowed = np.hypot(_NOISE_ONLY * noise * noisy, negligible)
+        return (errors <= allowed) | ~self.evidence.varies[: len(scale)]
 
     def _beats(self, rival: np.ndarray, holder: np.ndarray, share: float) -> bool:
         """Both are as `_losses` gives them."""

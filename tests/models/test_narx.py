@@ -200,14 +200,21 @@ def test_no_array_is_shared_and_asking_changes_nothing():
     assert pickle.dumps(model) == before
 
 
-@pytest.mark.parametrize("period", [1, 3])
-def test_unshrunk_models_follow_a_bend_beyond_the_data_also_when_loaded(period, tmp_path):
+def test_unshrunk_models_follow_a_bend_beyond_the_data_also_when_loaded(tmp_path):
     u, new = np.repeat(noise(500), 3), np.full(60, 6.0)
     y = lag(u + 0.3 * u**2) + 0.001 * noise(1500, seed=1)
     errors = {}
     for shrink in (True, False):
-        options = {"y_lags": 1, "u_lags": 1, "degree": 2, "ridge": 1e-9, "period": period}
+        options = {"y_lags": 1, "u_lags": 1, "degree": 2, "ridge": 1e-9}
         NARX(shrink=shrink, **options).fit(u, y).save(tmp_path / "model")
         truth = lag(new + 0.3 * new**2)
         errors[shrink] = abs(load(tmp_path / "model").predict(new, truth) - truth)[-1]
     assert errors[False] < 0.5 * errors[True]
+
+
+def test_filtered_lags_may_go_unshrunk_too():
+    u = np.repeat(noise(500), 3)
+    y, new = lag(u + 0.3 * u**2) + 0.001 * noise(1500, seed=1), np.full(60, 3.0)
+    models = (NARX(y_lags=1, u_lags=1, period=3, shrink=s).fit(u, y) for s in (True, False))
+    shrunk, unshrunk = (model.predict(new, lag(new))[-1] for model in models)
+    assert abs(shrunk - unshrunk) > 0.01

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import naive
-from lazyctl.kernels.regression.fit import fit_candidates, fit_local
+from lazyctl.kernels.regression.fit import fit_candidates, fit_local, outer_misfit
 from lazyctl.kernels.regression.polynomials import evaluate, new_models, term_count
 from lazyctl.kernels.regression.query import GRADIENT, STD, VALUE, K, leave_out
 from lazyctl.local.learner import Learner
@@ -102,6 +102,18 @@ def test_a_quadratic_model_holds_away_from_its_centre(kernel):
     fit_local(fitter, np.array([0.1, 5]), models, 2)
     assert evaluate(models, 2, away, 0, gradient) == pytest.approx(surface(away))
     assert_allclose(gradient, [32, -2.6], rtol=1e-6)
+
+
+@kernels
+@pytest.mark.parametrize("most", [15, 16, 37])
+def test_the_outer_misfit_is_the_error_on_all_neighbours_over_press(kernel, most):
+    learner, x, y = learner_of(200, 3, kernel=kernel, degree=(1, 2), k=(12, most))
+    (fitter, models), query = learner.workspace(1), x[0] + 0.2
+    fit_local(fitter, query, models, 0)
+    near = np.argsort(np.linalg.norm((x - query) * learner.memory.tree.metric, axis=1))[:most]
+    errors = y[near] - naive.terms(x[near] - query, 2) @ models.coefficients[0].T
+    expected = np.max(np.mean(errors**2, axis=0) / models.press[0])
+    assert outer_misfit(fitter, models, 0) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("degree", [0, 1, 2])

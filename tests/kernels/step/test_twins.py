@@ -9,6 +9,8 @@ import lazyctl
 from bench import Tank, controller, drive, logged, tank_model
 from lazyctl.kernels.estimation import jumps, kalman
 from lazyctl.kernels.laws import programme
+from lazyctl.kernels.neighbours.tree import read_sample
+from lazyctl.kernels.prediction.cache import serves
 from lazyctl.kernels.prediction.curves import basis, on_curve
 from lazyctl.kernels.prediction.dynamics import advance, begin
 from lazyctl.kernels.step.state import roll
@@ -131,6 +133,18 @@ def test_a_rollout_with_fresh_fits_equals_the_models_free_run():
     roll(loop, 10)
     expected = made.model.simulate(np.r_[np.full(4, 0.5), plan[:11]], np.full(5, 0.75))
     np.testing.assert_allclose(loop.tape.expected[1:11, 0], expected[5:], atol=1e-9)
+
+
+def test_the_commissioned_samples_are_served_before_the_first_step():
+    made = controller("optimal", lazyctl.NARX(y_lags=1, u_lags=1).fit(*logged(Tank(), 200)))
+    cache = made._loop.filters[0].block.caches[0]
+    memory, filled = cache.fitter.memory, np.flatnonzero(cache.vacancy == 0)
+    assert 0 < len(filled) < len(cache.vacancy) / 2
+    served = []
+    for sample in range(memory.count):
+        read_sample(memory.tree, sample, memory.row)
+        served.append(any(serves(cache, slot, memory.row[: memory.inputs]) for slot in filled))
+    assert all(served)
 
 
 def test_a_curve_is_a_quadratic_spline_that_goes_on_straight():
