@@ -31,7 +31,7 @@ _BIAS_BEATS = 6.0  # the time constant in which a model's passing error is forgo
 _LEAST_PATIENCE, _PATIENT_RISES = 20, 3.5  # steps and rise times in which the loop should settle
 _LONGEST_SWAY, _LEAST_SWAY = 500, 1e-3  # steps; a share of the largest
 # How far a plant may change, as deviations: of a gain, a dead time, the speed, and a curve's shape
-_GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.4, 0.35, 0.28, 0.08
+_GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.4, 0.35, 0.1, 0.08
 
 
 def new_cache(learner: Learner, budget: int, slots: int) -> Cache:
@@ -97,7 +97,7 @@ class Allocator:
                 resolution=np.full(outputs, np.inf),
                 periods=np.array(periods, float),
                 **_vectors(outputs, 0.0, "repeats changes missed frozen pegged spikes"),
-                **_vectors(outputs, 0.0, "waited gaps regular count"),
+                **_vectors(outputs, 0.0, "leap flicker waited gaps regular count"),
                 noise=noise.copy(),
                 taken=np.zeros((2, outputs)),
             ),

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lazyctl
-from bench import Tank, controller, drive, every_law, logged, main_laws, settled
+from bench import Tank, controller, drive, every_law, logged, main_laws, settled, tour
 from lazyctl import NARX, Flag
 
 
@@ -44,6 +44,16 @@ def test_a_real_jump_is_believed_when_it_lasts(law):
     trace = drive(made, plant, 0.75, 60, lambda y: y + 0.4)
     assert not trace.showed(Flag.SENSOR_FAULT)[1:].any()
     assert trace.y[-10:].mean() == pytest.approx(0.35, abs=0.01)
+
+
+@main_laws
+def test_a_loose_wire_is_a_fault_and_leaves_no_trace(law):
+    (made, plant), junk = settled(law), np.random.default_rng(0)
+    trace = drive(made, plant, 0.75, 100, lambda y: junk.uniform(0, 2))
+    assert trace.showed(Flag.SENSOR_FAULT)[20:].mean() > 0.95
+    drive(made, plant, 0.75, 40)
+    assert made.status.message == "ok"
+    assert tour(made, plant) < 1.2 * tour(*settled(law))
 
 
 @main_laws

@@ -47,7 +47,7 @@ _RUN = 0.35  # a trend, in deviations. More samples in a beat bring more chance 
 _DISTRUST_RATE = 0.03
 _CHANGE_RATE = 0.5  # of `Filter.change`, per beat of full motion and unit of squared distrust
 _FIRST_CHANGE = 0.013
-_LEAST_GAIN, _MOST_SPEED = 0.15, 0.5  # shares of the commissioned model's
+_LEAST_GAIN, _MOST_SPEED = 0.35, 0.5  # shares of the commissioned model's
 
 
 @kernel

@@ -10,13 +10,12 @@ from lazyctl.kernels.regression.query import LARGEST
 _LONGEST_SPIKE = 3  # for readings a whole y_scale out; nearer ones are believed the second time
 _LIVELY = 20  # a sensor that changed this many times in a row does not repeat itself by chance
 _SPIKE_DEVIATIONS, _SPIKE_SHARE = 10.0, 0.15  # a spike exceeds both; the share is of y_scale
+_LOOSE, _LOOSEST = 3.0, 5.0  # counts of leaps back and forth; a calm reading takes off a half
 _FROZEN_SHARE = 0.03
 _NOISE_RATE, _FIRST_NOISE_RATE = 0.008, 0.047
 _LEAST_NOISE = 1e-4  # of y_scale
-_REGULAR, _OVERDUE = (
-    4,
-    2.5,
-)  # like gaps that make a period; periods after which a reading is missing
+_REGULAR = 4  # like gaps that make a period
+_OVERDUE = 2.5  # periods after which a reading is missing
 _BACKLASH = 0.25  # of the span: under a coarse sensor, smaller moves may show nothing
 _STILL, _DEAD = 10, 300  # repeats that, while probing, condemn a lively sensor and any other
 
@@ -32,6 +31,8 @@ class Sensors(Struct):
     frozen: Vector = carried()  # 1 until the reading changes
     pegged: Vector = carried()  # 1 or -1 if the reading is at the top or bottom of all seen
     spikes: Vector = carried()  # in a row
+    leap: Vector = carried()  # the last change
+    flicker: Vector = carried()  # a fading count of unforeseen leaps back and forth
     noise: Vector = carried()  # a reading's variance
     taken: Matrix = carried()  # (2, output): the last readings that the estimator took
     count: Vector = carried()  # of those
@@ -60,6 +61,19 @@ def awaited(sensors: Sensors, output: int, reading: float) -> bool:
 def within(value: float, low: float, high: float, room: float) -> bool:
     """Whether a value is finite, and within `room` of a range, if there is one."""
     return abs(value) < LARGEST and (low > high or low - room <= value <= high + room)
+
+
+@kernel
+def flickers(sensors: Sensors, output: int, reading: float, error: float, scale: float) -> bool:
+    """Whether the readings leap back and forth, as from a loose wire. `error` is the last one's."""
+    leap, count = reading - sensors.last[output], sensors.flicker[output]
+    far = max(_SPIKE_DEVIATIONS * math.sqrt(sensors.noise[output]), _SPIKE_SHARE * scale)
+    if not abs(leap) > far:
+        count = max(count - 0.5, 0.0)
+    elif leap * sensors.leap[output] < 0 and (count >= _LOOSE or abs(error) > far):
+        count = min(count + 1, _LOOSEST)
+    sensors.leap[output], sensors.flicker[output] = leap, count
+    return count >= _LOOSE
 
 
 @kernel

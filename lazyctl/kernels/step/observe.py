@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lazyctl.kernels.compiler.jit import kernel, shared_kernel
-from lazyctl.kernels.estimation.sensors import awaited, credible_unaided, note, within
+from lazyctl.kernels.estimation.sensors import awaited, credible_unaided, flickers, note, within
 from lazyctl.kernels.linalg.algebra import copy, fill
 from lazyctl.kernels.regression.query import LARGEST
 from lazyctl.kernels.step.modes import choose_mode
@@ -30,10 +30,8 @@ from lazyctl.kernels.step.state import (
 from lazyctl.kernels.step.update import estimate
 
 _OUTPUT_RANGES, _DISTURBANCE_RANGES = 10.0, 100.0  # how far beyond the data a reading may be
-_UNSEEN, _LEAST_SCALE = (
-    3.2,
-    0.1,
-)  # set-points that count as much as the data; the data's least share
+_UNSEEN = 3.2  # set-points that count as much as the data
+_LEAST_SCALE = 0.1  # the data's least share
 _NEW_SETPOINT = 0.01  # of y_scale
 
 
@@ -49,7 +47,7 @@ def reset(loop: Loop) -> None:
         loop.last_setpoint[output] = loop.sensors.last[output] = np.nan
         loop.recent[0, output] = loop.recent[1, output] = np.nan
         loop.sensors.frozen[output] = loop.sensors.waited[output] = loop.errors[output] = 0.0
-        loop.missing[output] = 0
+        loop.sensors.flicker[output], loop.missing[output] = 0.0, 0
     for i in range(len(loop.u)):
         loop.u_rest[i] = loop.probe.centre[i] = np.nan
         loop.probe.offset[i] = loop.probe.holds[i] = 0.0
@@ -112,11 +110,15 @@ def _take_outputs(loop: Loop) -> None:
             loop.y_conditions[output] = AWAITED
         else:
             # Until the plant has been explored, its range says little about what is possible.
-            room = _OUTPUT_RANGES * max(high - low, loop.y_scale[output])
+            scale = loop.y_scale[output]
+            room = _OUTPUT_RANGES * max(high - low, scale)
             if within(reading, low, high, room if trained or loop.fixed_scale else np.inf):
+                loose = flickers(sensors, output, reading, loop.errors[output], scale)
                 note(sensors, output, reading, low, high)
                 probing = loop.probe.steps > 0 and not loop.manual
-                sound = trained or credible_unaided(sensors, output, low, high, probing)
+                sound = not loose and (
+                    trained or credible_unaided(sensors, output, low, high, probing)
+                )
                 loop.y[output] = reading if sound and not sensors.frozen[output] else np.nan
 
 
