@@ -145,7 +145,7 @@ class Contest:
         for response in self.groundwork.backbone:
             times = [np.sum(1 / np.abs(np.roots(path.denominator))) for path in response.paths]
             paces += [min(np.median(times), 2 * self.evidence.time_scale)] if times else []
-        longest = min(self.evidence.rows // 200, self.evidence.affordable(self.evidence.rows) // 30)
+        longest = min(self.evidence.rows // 200, self.evidence.driven_rows // 30)
         period = min(int(min(paces, default=1) / _PERIODS_PER_PACE), longest)
         return period if period >= _LEAST_PERIOD else 1
 

@@ -32,9 +32,7 @@ class Evidence:
             drivers = [c for c in range(self.outputs, len(present)) if present[c]]
         self.drivers = drivers
         whole, rows = measured & finite[:, drivers].all(axis=1), np.arange(len(self.tape))
-        begins = record.starts | np.r_[False, ~whole][:-1]
-        # The number of complete rows that lead up to each row, or -1 if it is incomplete itself
-        self.age = np.where(whole, rows - np.maximum.accumulate(np.where(begins, rows, 0)), -1)
+        self.age = _ages(whole, record.starts)
         if len(self.times(2)) < LEAST_ROWS:
             raise ValueError(
                 f"too little data: u and y have shape ({len(rows)}, {self.inputs}) and "
@@ -60,6 +58,12 @@ class Evidence:
     def affordable(self, depth: int) -> int:
         """`depth`, or less if gaps would cost it over a third of the rows."""
         return int(max(min(depth, np.quantile(self.age[self.age >= 0], 1 / 3)), 2))
+
+    @functools.cached_property
+    def driven_rows(self) -> int:
+        """As `affordable`, for filtered lags: they run on over an output's gaps."""
+        ages = _ages(np.isfinite(self.tape[:, self.drivers]).all(axis=1), self.record.starts)
+        return int(np.quantile(ages[ages >= 0], 1 / 3))
 
     @functools.cached_property
     def time_scale(self) -> int:
@@ -110,6 +114,12 @@ class Evidence:
         first_d = self.outputs + self.inputs
         parts = lags[: self.outputs], lags[self.outputs : first_d], lags[first_d:]
         return Structure(*map(tuple, parts))
+
+
+def _ages(whole: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The number of whole rows that lead up to each row, or -1 if it is not whole itself."""
+    rows, begins = np.arange(len(whole)), starts | np.r_[False, ~whole][:-1]
+    return np.where(whole, rows - np.maximum.accumulate(np.where(begins, rows, 0)), -1)
 
 
 def _usual_wait(y: np.ndarray) -> int:

@@ -38,6 +38,7 @@ class Watch(Struct):
     astray: Vector = carried()  # those of them with an error
     fleeing: Vector = carried()  # steps beyond a limit, and moving away
     detuning: float = carried(1.0)
+    recovery: float = carried(0.0)  # the settling times in which it fades
     handed_over: int = carried(0)  # steps that the fallback still has
     stuck: int = carried(0)  # steps in a latch, or in the retry that follows it
     retries: int = carried(0)

@@ -22,7 +22,8 @@ _NOTABLE, _NOISY = 0.01, 3.5  # an error exceeds this share of y_scale, and devi
 _LASTING_SWINGS, _DYING = 3, 0.7  # half-cycles; the share of a peak that a dying cycle stays under
 _UNFORESEEN = 0.2  # of a swing: a ringing plant follows the model, and a cycling loop does not
 _CALMER, _CALMEST = 1.5, 16.0
-_RECOVERY = 60  # the settling times in which a detuning fades, or the fallback's turn ends
+_RECOVERY = 60  # the most settling times in which a detuning fades, or the fallback's turn ends
+_FIRST_RECOVERY, _RELAPSE = 1.0, 2.0  # each detuning multiplies them, and they shrink again
 
 
 @kernel
@@ -35,7 +36,8 @@ def error_of(loop: Loop, output: int, y: float) -> float:
 @kernel
 def judge(loop: Loop) -> None:
     watch = loop.watch
-    watch.detuning += (1 - watch.detuning) / (_RECOVERY * watch.patience)
+    watch.detuning += (1 - watch.detuning) / (max(watch.recovery, 1.0) * watch.patience)
+    watch.recovery -= watch.recovery / (_RECOVERY * watch.patience)
     for b in range(blocks(loop)):
         kalman = in_use(loop, b)
         for o in range(len(kalman.noise)):
@@ -113,6 +115,7 @@ def _watch_cycle(loop: Loop, output: int, notable: float) -> None:
             if watch.detuning < _CALMER:
                 _doubt_learning(loop)
             watch.detuning = min(_CALMER * watch.detuning, _CALMEST)
+            watch.recovery = clip(_RELAPSE * watch.recovery, _FIRST_RECOVERY, float(_RECOVERY))
         earlier[0, output], earlier[1, output] = abs(swing), earlier[0, output]
         watch.lull[output] = watch.astray[output] = watch.corrected[output] = 0.0
         watch.turn[output], watch.peak[output] = peak, error
