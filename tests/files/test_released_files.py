@@ -32,22 +32,23 @@ def opened(version, kind):
 def test_the_newest_version_has_a_file_of_every_kind():
     kinds = {kind for kind in _KINDS if kind.endswith("Controller") or hasattr(lazyctl, kind)}
     kinds = kinds - {"Controller"} | {"InputSelection", "LagSelection"}
-    assert {path.stem for path in (HERE / f"version_{VERSION}").iterdir()} == kinds
+    assert {path.stem for path in (HERE / f"version_{VERSION}").glob("*.lazy")} == kinds
 
 
 @every_version
 @pytest.mark.parametrize(
     ("kind", "samples"),
     [
-        ("OptimalController", 306),
-        ("SelfTuningController", 307),
-        ("InverseController", 309),
-        ("Planner", 302),
+        ("OptimalController", {1: 306, 2: 302}),
+        ("SelfTuningController", {1: 307, 2: 302}),
+        ("InverseController", {1: 309, 2: 304}),
+        ("Planner", {1: 302, 2: 304}),
     ],
 )
 def test_a_controller_keeps_its_memory_and_settings_and_carries_on(version, kind, samples):
     made = opened(version, kind)
-    assert (made.model.n_samples, made.u_max, made.du_max, made.u_safe) == (samples, 1, 0.2, 0.1)
+    assert made.model.n_samples == samples[version]
+    assert (made.u_max, made.du_max, made.u_safe) == (1, 0.2, 0.1)
     trace = drive(made, Tank(), 1.2, 40)
     assert not trace.showed(lazyctl.Flag.POORLY_EXCITED).any()
     assert trace.y[-10:].mean() == pytest.approx(1.2, abs=0.02)
@@ -58,6 +59,19 @@ def test_a_controller_keeps_its_memory_and_settings_and_carries_on(version, kind
 def test_a_plant_model_still_simulates_its_plant(version, kind):
     u, y = logged(Tank(), 300)
     assert np.abs(opened(version, kind).simulate(u, y[:2]) - y).mean() < 0.01
+
+
+@pytest.mark.parametrize("version", range(2, VERSION + 1))
+def test_models_at_the_plants_pace_and_a_units_settings_still_open(version):
+    backbone, paced, unit = (
+        lazyctl.load(HERE / f"version_{version}" / "forms" / f"{name}.lazy")
+        for name in ("backbone", "paced", "unit")
+    )
+    u, y = logged(Tank(), 300)
+    assert np.abs(backbone.simulate(u, y[:2]) - y).mean() < 0.01
+    assert np.abs(paced.simulate(u, y[:2]) - y).mean() < 0.1
+    assert (unit.y_max, unit.y_rank, unit.u_cost) == (1.1, (1,), (0.1,))
+    assert drive(unit, Tank(), 1.3, 60).y[-10:].mean() == pytest.approx(1.1, abs=0.02)
 
 
 @every_version
