@@ -39,6 +39,7 @@ class Commissioning(Saveable):
     """The commissioned model is a copy that never changes. `_model` goes on learning."""
 
     _default_fits: ClassVar[int] = 4
+    _tracks: ClassVar[bool] = True  # the law aims at set-points
     _slots = SLOTS
     _loop: Loop
     _timing: Timing
@@ -105,7 +106,7 @@ class Commissioning(Saveable):
         if trained:  # bounds far wider than the data say nothing of what a large move is
             ranges = (description.high - description.low)[model.channels["y"] :][: len(span)]
             span = np.where(ranges > 0, np.minimum(span, _WIDEST_SPAN * ranges), span)
-        return Timing.of(description, np.where(span > 0, span, 1.0), trained)
+        return Timing.of(description, np.where(span > 0, span, 1.0), trained, tracks=self._tracks)
 
     def _build(self, timing: Timing, horizon: int | None = None) -> None:
         """A new loop, at rest under `_start_input`."""
@@ -124,7 +125,7 @@ class Commissioning(Saveable):
             for block, kalman in zip(blocks, loop.filters, strict=True)
             if block.physics
         ]
-        loop.stage = COMMISSIONED if commissioned else UNTRAINED
+        loop.stage, loop.tracks = COMMISSIONED if commissioned else UNTRAINED, self._tracks
         self._build_law()
         self._configure(settings)
         self._carried = Carried({"loop": loop} | self._law_parts())

@@ -19,7 +19,6 @@ from lazyctl.storage.archive import State
 Cost = Callable[[np.ndarray, np.ndarray], ArrayLike]
 
 _DEFAULT_MOVES = 20  # beats planned beyond the dead time
-_REACH = 1.5  # of cached models: telling plans apart needs less precision than tracking
 _LONGEST_HORIZON, _MOST_PLANS, _MOST_ROUNDS = 500, 10_000, 100
 
 
@@ -60,6 +59,7 @@ class Planner(Controller):
 
     _callable_names = ("cost", "fallback", "physics")
     _default_fits = 40
+    _tracks = False
 
     def __init__(
         self,
@@ -139,10 +139,7 @@ class Planner(Controller):
 
     def _build_law(self) -> None:
         loop, plans = self._loop, self._plans
-        loop.tracks = False
         caches = [cache for kalman in loop.filters for cache in kalman.block.caches]
-        for cache in caches:
-            cache.reach = _REACH
         self._batch = Batch(
             u=np.zeros((plans, loop.horizon, len(loop.u))),
             y=np.zeros((plans, loop.horizon, len(loop.y))),

@@ -15,6 +15,7 @@ _TIMES = np.unique(np.r_[1:16, (np.arange(8, 16) << np.arange(1, 11)[:, None]).r
 _RISEN, _SETTLED = 0.63, 0.1  # shares of a step response
 _FAR = 4.0  # deviations of the data: a response that goes so far has risen too
 _BEATS, _DEAD_SHARE = 7.0, 0.8  # in a rise time plus this share of the dead time
+_LOCAL_BEATS = 12.0  # the most, for local models alone: they may hold faster modes
 _SETTLING = (2.0, 12.0)  # the fewest and most rise times that a horizon covers
 _BACKBONE_REACH = 2.6  # a backbone stays true for longer than local models do
 _GROWING = 1.5  # from one time to twice that time
@@ -94,8 +95,14 @@ class Timing:
     responses: np.ndarray  # (time, output, driver then bias): typical, to a step, with no delay
 
     @classmethod
-    def of(cls, description: Description, u_span: np.ndarray, trained: bool) -> "Timing":
-        """A model that is not `trained` shows only its delays."""
+    def of(
+        cls, description: Description, u_span: np.ndarray, trained: bool, *, tracks: bool = True
+    ) -> "Timing":
+        """A model that is not `trained` shows only its delays.
+
+        Unless the law `tracks` set-points, local models alone have a beat of their period: the
+        plant then leaves the rests about which its step responses tell.
+        """
         outputs, drivers = len(description.saturation.T), len(description.mean)
         drivers -= outputs
         times = {name: np.ones(outputs) for name in ("first", "last", "rise", "settling", "beats")}
@@ -123,10 +130,10 @@ class Timing:
                 # To the loop, a plant that is far slower than it can be moved is an integrator.
                 slow = _times(moved, np.inf)[0] > longest or integrating[output]
                 settling = shortest if slow else np.clip(settling, shortest, longest)
-                beat = float(block.period)
+                pace = rise + _DEAD_SHARE * delays.mean()
+                beat = max(tracks * pace / _LOCAL_BEATS, block.period)
                 if len(block.readouts):
-                    beat = max((rise + _DEAD_SHARE * delays.mean()) / _BEATS, 1.0)
-                    settling *= _BACKBONE_REACH
+                    beat, settling = max(pace / _BEATS, 1.0), settling * _BACKBONE_REACH
                 times["rise"][output], times["settling"][output] = rise, settling
                 times["beats"][output] = beat
         return cls(

@@ -95,9 +95,9 @@ class Footprint:
             return self._run(kernel, arguments, within)
         place, result = self.forgetful[kernel], _NOTHING
         for owner in arguments[place]:
-            self.nestings.add((*within, owner))
+            self.nestings.add(calls := within if owner in within else (*within, owner))
             narrowed = [*arguments[:place], frozenset({owner}), *arguments[place + 1 :]]
-            result |= self._run(kernel, narrowed, (*within, owner))
+            result |= self._run(kernel, narrowed, calls)
         return result
 
     def _run(self, kernel: Any, arguments: list[Values], within: Calls) -> Values:

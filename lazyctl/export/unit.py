@@ -16,12 +16,21 @@ from lazyctl.kernels.compiler.struct import Struct
 from lazyctl.kernels.laws.programme import best_change
 from lazyctl.kernels.linalg.qp import solve
 from lazyctl.kernels.neighbours.search import search
+from lazyctl.kernels.prediction.cache import fit_to_keep
 from lazyctl.kernels.regression.fit import fit_local
 from lazyctl.kernels.regression.solvers import fit_recursive, fit_smooth
 
 # Kernels that need nothing from their last call, and the place of the argument that holds their
 # scratch. Of its arrays, those that are used nowhere else share a pool.
-_FORGETFUL = {fit_local: 0, fit_smooth: 0, fit_recursive: 0, search: 3, solve: 0, best_change: 1}
+_FORGETFUL = {
+    fit_to_keep: 0,
+    fit_local: 0,
+    fit_smooth: 0,
+    fit_recursive: 0,
+    search: 3,
+    solve: 0,
+    best_change: 1,
+}
 
 Calls = Mapping[str, tuple[Any, tuple[Struct, ...]]]
 """By its name in the templates: a kernel, and the structs that its arguments start with."""

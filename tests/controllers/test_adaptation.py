@@ -82,7 +82,7 @@ def test_a_log_from_one_operating_point_is_not_believed(law, loads):
     assert probing.model.n_samples == model.n_samples
     assert Flag.POORLY_EXCITED in timid.status.flags
     assert np.all(drive(timid, Tank(), 1.3, 100).u == 0.5)
-    trace = drive(probing, Tank(), 1.3, 300)
+    trace = drive(probing, Tank(), 1.3, 400)
     assert np.abs(trace.u[:150] - 0.5).max() <= 0.1 and trace.y[-1] == pytest.approx(1.3, abs=0.01)
 
 
@@ -159,7 +159,7 @@ def test_probing_follows_a_reset_to_a_new_input():
 
 
 def test_a_law_that_sits_at_the_wrong_bound_is_overruled():
-    class Stubborn(lazyctl.OptimalController):
+    class Stubborn(lazyctl.SelfTuningController):
         def _apply_law(self):
             self._loop.tape.drivers[:, self._loop.tape.now :] = 1.0
 

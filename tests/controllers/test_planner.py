@@ -237,6 +237,6 @@ def test_a_wrong_cost_is_named_before_any_probing():
 
 def test_work_is_reported_capped_only_if_the_chosen_plan_lacked_models():
     for max_fits, capped in ((1, True), (200, False)):
-        planner = make(highest, max_fits=max_fits)
+        planner = make(highest, fitted(low=-0.5, high=0.5), max_fits=max_fits)
         planner.step(-1.5)
         assert (Flag.WORK_CAPPED in planner.status.flags) == capped

@@ -69,6 +69,14 @@ def serves(cache: Cache, slot: int, x: Vector) -> bool:
     return distance <= (cache.reach * cache.models.reaches[slot] * cache.models.radii[slot]) ** 2
 
 
+@kernel
+def fit_to_keep(fitter: Fitter, x: Vector, models: Models, slot: int) -> None:
+    """It serves farther if it holds as well among its far neighbours as among the near."""
+    fit_local(fitter, x, models, slot)
+    misfit = max(math.sqrt(outer_misfit(fitter, models, slot)), models.novelties[slot])
+    models.reaches[slot] = clip(_MOST_REACH / misfit, _LEAST_REACH, _MOST_REACH)
+
+
 @shared_kernel
 def model_at(cache: Cache, x: Vector) -> int:
     """The slot of a model for x: a cached one if near enough or the budget is spent, else new."""
@@ -81,11 +89,7 @@ def model_at(cache: Cache, x: Vector) -> int:
             return slot
     slot = (cache.cursor + cache.fits) % len(cache.vacancy)
     cache.fits += 1
-    fit_local(cache.fitter, x, cache.models, slot)
-    # It serves farther if it holds as well among its far neighbours as among the near.
-    misfit = math.sqrt(outer_misfit(cache.fitter, cache.models, slot))
-    misfit = max(misfit, cache.models.novelties[slot])
-    cache.models.reaches[slot] = clip(_MOST_REACH / misfit, _LEAST_REACH, _MOST_REACH)
+    fit_to_keep(cache.fitter, x, cache.models, slot)
     cache.vacancy[slot] = cache.wear[slot] = 0.0
     return slot
 

@@ -29,7 +29,7 @@ _RESTORED = 16  # samples put back in a step
 def learn(loop: Loop) -> None:
     race = loop.race
     loop.commits += 1
-    if race.lead <= GIVE_UP:
+    if loop.learn and race.lead <= GIVE_UP:
         drop_learned(loop)
     if race.restored >= 0:
         restore_samples(loop)

@@ -51,7 +51,7 @@ def estimate(loop: Loop) -> None:
     race, learns = loop.race, informative(loop)
     for b in range(blocks(loop)):
         acting, rival = in_use(loop, b), loop.filters[(1 - race.winner) * blocks(loop) + b]
-        racing = loop.learn or race.winner == 1
+        racing = loop.learn or race.lead != 0  # what was learned earlier may yet lead again
         rival.stale |= not racing
         fresh = _advance(loop, acting, learns)
         racing = racing and not _advance(loop, rival, learns)
