@@ -32,6 +32,7 @@ _LEAST_PATIENCE, _PATIENT_RISES = 20, 3.5  # steps and rise times in which the l
 _LONGEST_SWAY, _LEAST_SWAY = 500, 1e-3  # steps; a share of the largest
 # How far a plant may change, as deviations: of a gain, a dead time, the speed, and a curve's shape
 _GAIN_CHANGE, _DELAY_CHANGE, _SPEED_CHANGE, _SHAPE_CHANGE = 0.4, 0.35, 0.1, 0.08
+_ROAMING = 0.1  # of those, under a planner: it goes where local models err as if the plant changed
 
 
 def new_cache(learner: Learner, budget: int, slots: int) -> Cache:
@@ -66,7 +67,9 @@ class Allocator:
         timing: Timing,
         horizon: int,
         periods: Sequence[float],
+        tracks: bool,
     ) -> None:
+        self.tracks = tracks
         self.data, self.learned, self.timing = commissioned, learned, timing
         self.horizon, self.periods = horizon, np.array(periods, float)
         self.outputs, self.inputs = len(timing.rise), len(timing.u_span)
@@ -119,6 +122,7 @@ class Allocator:
             horizon=self.horizon,
             delay=delay,
             beat=timing.beat,
+            tracks=self.tracks,
             signs=np.sign(timing.gains),
             mean=data.mean.copy(),
             deviation=data.deviation.copy(),
@@ -218,6 +222,7 @@ class Allocator:
     def _filter(self, block: Block, dynamics: Dynamics, noise: np.ndarray) -> Filter:
         m, timing = len(block.outputs), self.timing
         size, moving, beat = dynamics.size, dynamics.offsets, timing.beats[block.outputs].min()
+        share = 1.0 if self.tracks or len(block.readouts) else _ROAMING
         lanes, hypotheses = _lanes(size), (2 * dynamics.gains - dynamics.loads - moving) * WIDTH
         effects = [
             [timing.peak(output, beat + delay / 2)[driver] for driver, delay in links]
@@ -238,7 +243,7 @@ class Allocator:
             effects=np.array(effects, float).reshape(m, -1),
             bias_effect=np.array([max(timing.peak(o, beat)[-1], 1.0) for o in block.outputs]),
             sways=_sways(block, self.horizon),
-            change=_change(block, dynamics, beat)[: size - dynamics.gains].copy(),
+            change=share**2 * _change(block, dynamics, beat)[: size - dynamics.gains],
             noise=noise[block.outputs],
             jacobian=aligned(moving, lanes),
             product=aligned(moving, lanes),

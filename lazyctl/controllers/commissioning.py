@@ -115,7 +115,7 @@ class Commissioning(Saveable):
         horizon = horizon or self._choose_horizon(timing, self._arrays()["du_max"])
         descriptions = (commissioned or model).describe(), model.describe()
         noise = readiness.noise_of(commissioned) if commissioned else np.zeros(len(timing.rise))
-        allocator = Allocator(*descriptions, timing, horizon, settings.periods)
+        allocator = Allocator(*descriptions, timing, horizon, settings.periods, self._tracks)
         budget = settings.max_fits or self._default_fits
         self._loop = loop = allocator.loop(noise, budget, self._slots, settings.seed)
         self._timing, self._form, self._built = timing, model.form, True
@@ -125,7 +125,7 @@ class Commissioning(Saveable):
             for block, kalman in zip(blocks, loop.filters, strict=True)
             if block.physics
         ]
-        loop.stage, loop.tracks = COMMISSIONED if commissioned else UNTRAINED, self._tracks
+        loop.stage = COMMISSIONED if commissioned else UNTRAINED
         self._build_law()
         self._configure(settings)
         self._carried = Carried({"loop": loop} | self._law_parts())
@@ -237,6 +237,9 @@ class Commissioning(Saveable):
 
     def _check_callables(self) -> None:
         self._model._check_callables()
+
+    def _format_version(self) -> int:
+        return 2
 
     def _state(self) -> State:
         served = dataclasses.asdict(self._settings).items()

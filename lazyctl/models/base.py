@@ -362,6 +362,10 @@ class Model(Saveable):
             state |= {"findings": self.findings.known()} | self.form.state()
         return state
 
+    def _format_version(self) -> int:
+        plain_lags = self._period == 1 and (not self.channels or isinstance(self.form, Lagged))
+        return 1 if plain_lags and self._shrink and not self.findings.known() else 2
+
     def _take_state(self, state: State) -> Self:
         """Become the saved model, having been made with its options."""
         self.dt = state["dt"] and float(state["dt"])
