@@ -103,7 +103,7 @@ def summary(ratios: Array) -> str:
 def plot(found: dict[str, tuple[list[Loop], Array]], labels: list[str]) -> Figure:
     """Cost against pace, with a panel for each set."""
     figure = Figure(figsize=(4.5 * len(found), 3.4), layout="constrained")
-    axes = figure.subplots(1, len(found), sharey=True, squeeze=False)[0]
+    axes = figure.subplots(1, len(found), sharex=True, sharey=True, squeeze=False)[0]
     for axis, (name, (chosen, ratios)) in zip(axes, found.items(), strict=True):
         paces = [loop.pace for loop in chosen]
         axis.axhline(1, color="0.4", linewidth=1, label="best PID")

@@ -20,7 +20,7 @@ from lazyctl.models.swapping import inverse_learner, inverse_order
 from lazyctl.storage.archive import State
 from lazyctl.tapes.structure import Structure
 
-_MOVE_WEIGHT, _ROUNDS = 0.05, 3
+_MOVE_WEIGHT, _ROUNDS = 0.05, 4
 
 
 class InverseController(Controller):

@@ -5,7 +5,7 @@ import numpy as np
 from lazyctl.controllers.timing import Timing
 
 ALTERNATIVES = "Use OptimalController, or SelfTuningController with its default design"
-_TELLING = 0.3  # of three deviations of the data: the effect of a whole span that is aimed with
+_TELLING = 0.15  # of three deviations of the data: the effect of a whole span that is aimed with
 _NOTABLE = 0.05  # of an output's final response
 
 

@@ -17,7 +17,7 @@ from lazyctl.kernels.laws.poles import Poles, place_poles
 from lazyctl.models.base import Model
 from lazyctl.storage.archive import State
 
-_MOVE_WEIGHT, _ROUNDS = 0.1, 2
+_MOVE_WEIGHT, _ROUNDS = 0.1, 4
 
 
 class SelfTuningController(Controller):
