@@ -177,7 +177,7 @@ class Contest:
 
     def _obeys_signs(self, model: NARX) -> bool:
         signs, outputs = self.groundwork.knowledge.signs, self.evidence.outputs
-        for driver in np.flatnonzero(~np.isnan(signs).all(axis=0)):
+        for driver in np.flatnonzero(~np.isnan(signs).all(axis=0)).tolist():
             steps = step_tests(
                 model.form, self.evidence, outputs + driver, 3 * self.evidence.time_scale
             )

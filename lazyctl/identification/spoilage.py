@@ -87,7 +87,7 @@ def _spikes(y: np.ndarray, quantum: float) -> list[tuple[int, float]]:
     excess = np.abs(y - smooth)
     usual = max(np.quantile(np.abs(np.diff(y)), 1 - 4 * _MOST_SPIKES) / 2, quantum / 2)
     far = np.flatnonzero(excess > max(_FAR * usual, 0.2 * smooth.std()))
-    return [(i, excess[i] / 2) for i in far] if len(far) <= _MOST_SPIKES * len(y) else []
+    return [(int(i), excess[i] / 2) for i in far] if len(far) <= _MOST_SPIKES * len(y) else []
 
 
 def _freezes(y: np.ndarray, levels: np.ndarray, quantum: float) -> list[tuple[int, int, float]]:

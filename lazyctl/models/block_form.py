@@ -227,7 +227,7 @@ class BlockForm(Form):
         periods = (origin + np.arange(len(tape))) // block.period
         whole = periods < (origin + len(tape)) // block.period
         usable = wanted & whole & (ages >= self.warm_up(i)) & np.isfinite(targets).all(axis=1)
-        times = np.flatnonzero(usable)
+        times: np.ndarray = np.flatnonzero(usable)
         _, firsts, counts = np.unique(periods[times], return_index=True, return_counts=True)
         times, known, targets = (
             np.add.reduceat(values, firsts) / counts[:, None]

@@ -84,7 +84,7 @@ class OnBackbone(BlockForm):
     def refitted(self, tape: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> Self:
         """The backbone and the choice of regressors stay."""
         twin = self.without_samples()
-        for i in np.flatnonzero(self.corrected):
+        for i in np.flatnonzero(self.corrected).tolist():
             twin._correct(i, twin._samples(i, tape, starts, rows))
         return twin
 
