@@ -182,3 +182,13 @@ def test_it_recovers_from_a_threefold_change_of_gain(law, gain, noise):
 def test_probing_through_dead_time_stays_near_the_output_limits(seed):
     made = controller("optimal", NARX(delay=6), y_min=0.55, y_max=0.95, seed=seed)
     assert np.abs(drive(made, Tank(delay=6), 0.8, 150).y - 0.75).max() < 0.35
+
+
+def test_with_learning_off_what_was_learned_can_lose_its_lead_and_regain_it():
+    made, changed = controller("optimal"), Tank(1.5)
+    tour(made, changed, (0.4, 1.1, 0.6, 0.9) * 3)
+    made.learn, used = False, []
+    for plant in (changed, Tank(), changed):
+        tour(made, plant, (0.4, 1.1) * 8)
+        used.append(made.model_in_use)
+    assert used == ["learned", "commissioned", "learned"]

@@ -213,3 +213,18 @@ def test_an_integrator_settles_under_a_tight_rate_limit(law):
     made = controller(law, model, u_min=-1, du_max=0.01)
     made.reset(u=0)
     assert np.abs(drive(made, Linear(1.0, 0.05, 1.0), 0.5, 400).y[-100:] - 0.5).max() < 0.01
+
+
+def test_plain_lags_keep_the_valve_of_a_slow_plant_quiet(monkeypatch):
+    def travel():
+        plant = Linear(0.99, 0.01, 1.0)
+        u = lazyctl.random_steps(3000, u_min=0, u_max=1, hold=(20, 200), seed=0)
+        y = [(plant.read(), plant.apply(level))[0] for level in u]
+        made = controller("optimal", NARX(y_lags=5, u_lags=2).fit(u, y))
+        trace = drive(made, Linear(0.99, 0.01, 1.0), 0.5, 1000)
+        assert trace.y[500:] == pytest.approx(0.5, abs=0.01)
+        return np.abs(np.diff(trace.u[500:])).sum()
+
+    paced = travel()
+    monkeypatch.setattr("lazyctl.controllers.timing._LOCAL_BEATS", np.inf)
+    assert paced < travel() / 2

@@ -151,3 +151,11 @@ def test_only_a_model_for_prediction_may_go_unshrunk(monkeypatch):
     model = identify(u, y, feedthrough=True)
     assert [candidate.shrink for candidate in raced[1:]] == [True, False]
     assert model.diagnosis.rmse < 0.1 * model.diagnosis.arx_rmse
+
+
+def test_a_few_missing_readings_do_not_hide_how_long_the_drivers_run_unbroken():
+    u = steps(1200)
+    y = first_order(u)
+    y[::200] = np.nan
+    evidence = Evidence(read_record(u, y))
+    assert evidence.affordable(1200) < 100 and evidence.driven_rows == 399
