@@ -195,7 +195,7 @@ class Controller(Commissioning):
 
     @property
     def model_in_use(self) -> str:
-        """ "commissioned", or "learned" while that predicts better."""
+        """Is "commissioned", or "learned" while that predicts better."""
         return "learned" if self._built and self._loop.race.winner else "commissioned"
 
     @property

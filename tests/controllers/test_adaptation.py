@@ -184,11 +184,15 @@ def test_probing_through_dead_time_stays_near_the_output_limits(seed):
     assert np.abs(drive(made, Tank(delay=6), 0.8, 150).y - 0.75).max() < 0.35
 
 
-def test_with_learning_off_what_was_learned_can_lose_its_lead_and_regain_it():
-    made, changed = controller("optimal"), Tank(1.5)
-    tour(made, changed, (0.4, 1.1, 0.6, 0.9) * 3)
-    made.learn, used = False, []
-    for plant in (changed, Tank(), changed):
-        tour(made, plant, (0.4, 1.1) * 8)
-        used.append(made.model_in_use)
-    assert used == ["learned", "commissioned", "learned"]
+def test_with_learning_off_what_was_learned_is_kept_and_raced_after_it_falls_behind():
+    made = controller("optimal")
+    tour(made, Tank(1.5), (0.4, 1.1, 0.6, 0.9) * 3)
+    made.learn, samples = False, made.model.n_samples
+    assert made.model_in_use == "learned"
+    tour(made, Tank(), (0.4, 1.1) * 8)
+    assert made.model_in_use == "commissioned" and made.model.n_samples == samples
+    changed, leads = Tank(1.5), []
+    for setpoint in (0.4, 1.1) * 4:
+        drive(made, changed, setpoint, 30)
+        leads.append(made._loop.race.lead)
+    assert np.ptp(leads) > 0
