@@ -12,7 +12,7 @@ from lazyctl.controllers.receding import make_quadratic, new_mpc
 from lazyctl.controllers.timing import Timing
 from lazyctl.kernels.compiler.jit import unchecked
 from lazyctl.kernels.compiler.struct import Struct
-from lazyctl.kernels.laws.mpc import optimise
+from lazyctl.kernels.laws.mpc import USUAL_ROUNDS, optimise
 from lazyctl.kernels.laws.proposal import Inverse, invert
 from lazyctl.kernels.prediction.cache import close_step
 from lazyctl.models.base import Model
@@ -20,7 +20,7 @@ from lazyctl.models.swapping import inverse_learner, inverse_order
 from lazyctl.storage.archive import State
 from lazyctl.tapes.structure import Structure
 
-_MOVE_WEIGHT, _ROUNDS = 0.05, 4
+_MOVE_WEIGHT = 0.05
 
 
 class InverseController(Controller):
@@ -59,7 +59,7 @@ class InverseController(Controller):
     def _build_law(self) -> None:
         loop, model = self._loop, self._commissioned or self._model
         require_invertible(self._timing, "InverseController")
-        forward = new_mpc(loop, self._timing, _ROUNDS if self._refine else 1, one_move=True)
+        forward = new_mpc(loop, self._timing, USUAL_ROUNDS if self._refine else 1, one_move=True)
         make_quadratic(forward.programme, _MOVE_WEIGHT, self._pole)
         self._kernel: Any = optimise
         self._law: Any = forward

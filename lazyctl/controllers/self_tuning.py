@@ -12,12 +12,12 @@ from lazyctl.controllers.receding import make_quadratic, new_mpc
 from lazyctl.controllers.timing import Timing
 from lazyctl.kernels.compiler.jit import unchecked
 from lazyctl.kernels.compiler.simd import aligned, padded
-from lazyctl.kernels.laws.mpc import optimise
+from lazyctl.kernels.laws.mpc import USUAL_ROUNDS, optimise
 from lazyctl.kernels.laws.poles import Poles, place_poles
 from lazyctl.models.base import Model
 from lazyctl.storage.archive import State
 
-_MOVE_WEIGHT, _ROUNDS = 0.1, 4
+_MOVE_WEIGHT = 0.1
 
 
 class SelfTuningController(Controller):
@@ -71,7 +71,7 @@ class SelfTuningController(Controller):
             self._kernel, self._law = place_poles, _new_poles(self._model, self._pole)
         else:  # other models have no polynomials: their pole is placed by the reference model
             one_move = self._design == "minimum_variance"
-            self._law = new_mpc(loop, self._timing, _ROUNDS, one_move=one_move)
+            self._law = new_mpc(loop, self._timing, USUAL_ROUNDS, one_move=one_move)
             make_quadratic(self._law.programme, _MOVE_WEIGHT, self._pole)
 
     def _apply_law(self) -> None:

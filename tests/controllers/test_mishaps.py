@@ -7,7 +7,7 @@ SMALL = {
     "junk_readings": {"days": 2},
     "shaft_load": {"days": 1},
     "boost_converter": {"days": 1},
-    "old_age": {"changes": 20, "passes": 3},
+    "old_age": {"changes": 8, "passes": 4},
 }
 # On seed 0 this case falls short, as docs/benchmarks/trust.md reports and explains.
 SEEDS = {"spikes_in_log": 500}
